@@ -1,0 +1,151 @@
+//! Function bodies. One form serves for input, which may use mutable slots, and for output, which is typed SSA.
+
+mod body;
+
+pub use body::Body;
+
+use crate::Term;
+
+crate::named_enum! {
+    /// What an instruction does. Everything that it refers to, blocks included, is among its operands, which each
+    /// variant lists. The order is part of the wire form: add to the end.
+    Op {
+        /// `callee, arguments...`
+        Call = "call",
+        /// `instance, callee, arguments...`: a call whose method is settled. `instance` is a constant `Node::Instance`.
+        Invoke = "invoke",
+        /// `type, fields...`
+        New = "new",
+        /// `type, tuple`: `New` with the fields in a tuple.
+        SplatNew = "splatnew",
+        /// `value`: reads a slot, global or static parameter now, or just names a value.
+        Copy = "copy",
+        /// `slot, value`
+        Store = "store",
+        /// `slot`: makes it undefined again.
+        Clear = "clear",
+        /// `slot`, `global` or `static parameter`
+        IsDefined = "isdefined",
+        /// `name, condition`: throws `UndefVarError` for the symbol unless the condition holds. A third operand,
+        /// a symbol, says that the name is not a local variable but, say, a `static_parameter`.
+        CheckDefined = "checkdefined",
+        /// `(block, value)...`: the value for the predecessor that ran. The phis at the top of a block are evaluated
+        /// in parallel. A predecessor that is not listed leaves the phi undefined.
+        Phi = "phi",
+        /// `value`: the same value, known to have the instruction's type.
+        Pi = "pi",
+        /// `upsilons...`: at the top of a handler, the value of whichever of these ran last.
+        PhiC = "phic",
+        /// `value`, or none for an undefined one: sets the `PhiC` that lists this instruction.
+        Upsilon = "upsilon",
+        /// `enters...`: leaves these exception regions, innermost first.
+        Leave = "leave",
+        /// `enter`: ends the handling of that region's exception.
+        PopException = "popexception",
+        /// No operands: the exception being handled.
+        Caught = "caught",
+        /// No operands: whether bounds are to be checked here.
+        BoundsCheck = "boundscheck",
+        /// `head, operands...`: a front end's own instruction, named by a symbol. Its constant operands are a
+        /// template: they may hold `Node::Bound` variables, which stand for the method's static parameters.
+        Opaque = "opaque",
+        /// `block`
+        Goto = "goto",
+        /// `condition, then, else`: throws if the condition is not a `Bool`.
+        Branch = "branch",
+        /// `body, handler`, then perhaps a `scope`: goes to `body` inside a new exception region.
+        Enter = "enter",
+        /// `value`
+        Return = "return",
+        /// No operands.
+        Unreachable = "unreachable",
+    }
+}
+
+impl Op {
+    /// Whether the instruction ends a block. Every block has exactly one such, as its last.
+    pub const fn is_terminator(self) -> bool {
+        matches!(self, Self::Goto | Self::Branch | Self::Enter | Self::Return | Self::Unreachable)
+    }
+}
+
+/// All indices count from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Operand {
+    /// The result of the instruction at this index.
+    Result(u32),
+    /// Argument 0 is the function itself. A vararg method's last argument is the tuple of the rest.
+    Argument(u32),
+    Constant(Term),
+    /// A mutable variable. Reading it while it is undefined throws.
+    Slot(u32),
+    /// A `Node::Global`, read when the instruction runs.
+    Global(Term),
+    /// A static parameter of the method, outermost `Where` first. Reading it throws if the call did not bind it.
+    Static(u32),
+    Block(u32),
+}
+
+bitflags::bitflags! {
+    /// Marks on an instruction or method. In input the effects are promises; in output they are findings.
+    /// The values are part of the wire form.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Flags: u16 {
+        /// Identical arguments give an identical result, or the same failure to return.
+        const CONSISTENT = 1;
+        /// Changes nothing that can be seen from outside.
+        const EFFECT_FREE = 1 << 1;
+        const NOTHROW = 1 << 2;
+        const TERMINATES = 1 << 3;
+        /// Has no undefined behaviour.
+        const NO_UB = 1 << 4;
+        /// Touches no mutable memory that its caller could reach, other than through its arguments.
+        const LOCAL_MEMORY = 1 << 5;
+        /// The loops here end, though callees may not.
+        const TERMINATES_LOCALLY = 1 << 6;
+        /// Never calls `return_type`, or may be folded though it does.
+        const NO_RETURN_TYPE_CALL = 1 << 7;
+        /// On a call: the callee's bounds checks go if it is inlined. On a method: it passes that on to its calls.
+        const INBOUNDS = 1 << 8;
+        const INLINE = 1 << 9;
+        const NOINLINE = 1 << 10;
+        /// Must be inlined.
+        const TRANSPARENT = 1 << 11;
+        /// On an overlay method: it gives what the method that it hides gives.
+        const CONSISTENT_OVERLAY = 1 << 12;
+    }
+}
+
+/// Where an instruction came from. It holds no file or line, so moving source changes no code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Origin {
+    /// 0 for the body's own method, otherwise 1 + an index into [`Body::sites`].
+    pub site: u32,
+    /// The front end's number for the statement in that method, from 1. 0 is no statement in particular.
+    pub statement: u32,
+}
+
+/// A call that was inlined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Site {
+    /// Where the call was. Its site comes before this one.
+    pub call: Origin,
+    /// The callee: a `Node::Method`, or a `Node::Instance` if its body was generated.
+    pub callee: Term,
+}
+
+/// An instruction without its operands, which the [`Body`] keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Instruction {
+    pub op: Op,
+    pub flags: Flags,
+    /// The type of the result; `Any` where it was not inferred or there is no result.
+    pub ty: Term,
+    pub origin: Origin,
+}
+
+impl Instruction {
+    pub fn new(op: Op, origin: Origin) -> Self {
+        Self { op, flags: Flags::empty(), ty: Term::ANY, origin }
+    }
+}

@@ -1,0 +1,50 @@
+//! Inferry's intermediate representation.
+//!
+//! Types and constants are [`Term`]s, interned in a [`Universe`]. Function bodies are [`Body`]s. A module of
+//! definitions, once its names are resolved, is a [`Definitions`]. Nothing here does I/O or knows a wire format.
+
+mod builtin;
+mod code;
+mod definitions;
+mod digest;
+mod interner;
+mod intrinsic;
+mod term;
+mod types;
+
+pub use builtin::Builtin;
+pub use code::*;
+pub use definitions::*;
+pub use digest::{Digest, Digester};
+pub use interner::Interner;
+pub use intrinsic::Intrinsic;
+pub use term::*;
+pub use types::*;
+
+/// Runs `work` with enough native stack for one more level of recursion, growing the stack when it is low.
+#[inline]
+pub fn recurse<R>(work: impl FnOnce() -> R) -> R {
+    stacker::maybe_grow(192 << 10, 4 << 20, work)
+}
+
+/// Declares a fieldless enum whose variants have names in the text and wire forms.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $enum:ident { $($(#[$doc:meta])* $variant:ident = $name:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum $enum { $($(#[$doc])* $variant,)* }
+
+        impl $enum {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
+            pub const fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            pub fn from_name(name: &str) -> Option<Self> {
+                match name { $($name => Some(Self::$variant),)* _ => None }
+            }
+        }
+    };
+}
+pub(crate) use named_enum;

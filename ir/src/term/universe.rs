@@ -1,0 +1,137 @@
+//! The owner of all terms and type definitions.
+
+use std::{ops::Index, sync::OnceLock};
+
+use super::{Node, Summary, Term};
+use crate::{Digest, Digester, Interner, TypeDefinition, TypeHead, TypeName};
+
+/// Shared between threads and only ever added to. Its memory is reclaimed by replacing it with a new one.
+pub struct Universe {
+    terms: Interner<Node, Memo>,
+    names: Interner<Digest, Named>,
+}
+
+/// Facts about a term that are worked out at most once.
+pub(crate) struct Memo {
+    summary: Summary,
+    digest: Lazy<Digest>,
+    pub(crate) supertype: Lazy<Term>,
+    pub(crate) singleton_type: Lazy<Term>,
+    pub(crate) sole_instance: Lazy<Option<Term>>,
+    pub(crate) field_types: Lazy<Option<Box<[Term]>>>,
+}
+
+/// A value that is computed outside any lock, since computing it may ask for other such values.
+pub(crate) struct Lazy<T>(OnceLock<T>);
+
+impl<T> Lazy<T> {
+    const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    #[inline]
+    pub(crate) fn get_or_compute(&self, compute: impl FnOnce() -> T) -> &T {
+        self.0.get().unwrap_or_else(|| {
+            let value = compute();
+            self.0.get_or_init(|| value)
+        })
+    }
+}
+
+struct Named {
+    head: TypeHead,
+    definition: OnceLock<TypeDefinition>,
+}
+
+impl Default for Universe {
+    /// A universe with the built-in types and values, which the constants on [`Term`] and [`TypeName`] name.
+    fn default() -> Self {
+        let universe = Self { terms: Interner::default(), names: Interner::default() };
+        super::known::populate(&universe);
+        universe
+    }
+}
+
+impl Index<Term> for Universe {
+    type Output = Node;
+
+    #[inline]
+    fn index(&self, term: Term) -> &Node {
+        &self.terms.get(term.0).0
+    }
+}
+
+impl Universe {
+    /// Interns `node` as it is. The caller owes the invariants stated on [`Node`]; the constructors such as
+    /// [`Universe::union`] and [`Universe::tuple_type`] establish them.
+    pub fn intern(&self, node: Node) -> Term {
+        Term(self.terms.intern(node, |node| Memo {
+            summary: Summary::of(self, node),
+            digest: Lazy::new(),
+            supertype: Lazy::new(),
+            singleton_type: Lazy::new(),
+            sole_instance: Lazy::new(),
+            field_types: Lazy::new(),
+        }))
+    }
+
+    #[inline]
+    pub fn summary(&self, term: Term) -> &Summary {
+        &self.memo(term).summary
+    }
+
+    #[inline]
+    pub(crate) fn memo(&self, term: Term) -> &Memo {
+        &self.terms.get(term.0).1
+    }
+
+    pub fn term_count(&self) -> usize {
+        self.terms.count()
+    }
+
+    /// Introduces a type name. `identity` must cover the head and the definition to come. A name can be used in
+    /// terms at once, which lets definitions refer to each other, but must be defined before it is examined.
+    pub fn declare(&self, identity: Digest, head: TypeHead) -> TypeName {
+        TypeName(self.names.intern(identity, |_| Named { head, definition: OnceLock::new() }))
+    }
+
+    /// Completes a declaration. A second definition is ignored: with the same identity it is the same.
+    pub fn define(&self, name: TypeName, definition: TypeDefinition) {
+        self.names.get(name.0).1.definition.get_or_init(|| definition);
+    }
+
+    #[inline]
+    pub fn head(&self, name: TypeName) -> &TypeHead {
+        &self.names.get(name.0).1.head
+    }
+
+    #[inline]
+    pub fn definition(&self, name: TypeName) -> &TypeDefinition {
+        self.names.get(name.0).1.definition.get().expect("a type is defined before it is examined")
+    }
+
+    pub fn identity(&self, name: TypeName) -> Digest {
+        self.names.get(name.0).0
+    }
+
+    /// A digest of the term's content, the same in every universe.
+    pub fn digest(&self, term: Term) -> Digest {
+        *self.memo(term).digest.get_or_compute(|| self.digest_node(&self[term]))
+    }
+
+    fn digest_node(&self, node: &Node) -> Digest {
+        let mut digester = Digester::new("term");
+        digester.number(node.tag().into());
+        match *node {
+            Node::Data { name, .. } | Node::Name(name) => digester.digest(self.identity(name)),
+            Node::Bound(index) => digester.number(index.into()),
+            Node::Bits { bits, .. } => digester.number(bits[0]).number(bits[1]),
+            Node::Symbol(ref name) => digester.bytes(name.as_bytes()),
+            Node::String(ref bytes) => digester.bytes(bytes),
+            Node::Intrinsic(intrinsic) => digester.bytes(intrinsic.name().as_bytes()),
+            _ => &mut digester,
+        };
+        crate::recurse(|| node.for_each_child(|child| _ = digester.digest(self.digest(child))));
+        digester.finish()
+    }
+}
