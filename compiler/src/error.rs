@@ -1,0 +1,56 @@
+//! The ways in which a compile gives no result.
+
+use inferry_ir::{Digest, Location, Term, Universe};
+
+use crate::World;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// Not a failure: the compile succeeds once the client has answered these, and any that then follow.
+    #[error("the client must answer {} questions first", .0.len())]
+    Needs(Vec<Need>),
+    #[error("no method matches the signature")]
+    NoMethod { signature: Term },
+    #[error("a signature must be a tuple type that starts with the type of a function")]
+    BadSignature { signature: Term },
+    /// The method has no body for this signature: it is only generated, and the signature is abstract or the
+    /// generator threw.
+    #[error("the method has no body for this signature")]
+    NoBody { signature: Term },
+    /// `calls` starts with the call that closes the cycle and continues outwards with those on the way in.
+    #[error("transparent calls form a cycle, so they cannot be inlined")]
+    TransparentCycle { calls: Vec<Place> },
+    /// `calls` is the chain that was being inlined, innermost first.
+    #[error("inlining transparent calls gives a body of more than {limit} instructions")]
+    TooLarge { limit: u32, calls: Vec<Place> },
+    #[error("compilation takes more than {limit} steps")]
+    TooMuchWork { limit: u64 },
+    /// A fault in the compiler, caught by the verifier.
+    #[error("the compiler produced invalid code: {0}")]
+    InvalidOutput(String),
+    #[error("the compile was cancelled")]
+    Cancelled,
+}
+
+/// A question that only the client can answer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Need {
+    /// The key for the answer. It is the same in every process.
+    pub id: Digest,
+    /// A `Node::Instance` asks for a generated body; a `Node::Syntax` for the result of a foreign call.
+    pub question: Term,
+}
+
+/// A statement of a method.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// A `Node::Method`, or a `Node::Instance` of one.
+    pub method: Term,
+    pub statement: u32,
+}
+
+impl Place {
+    pub fn locate(self, universe: &Universe, world: &World) -> Location {
+        world.method(self.method).map(|method| method.locate(universe, self.statement)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,110 @@
+//! What names mean in a world.
+
+use std::sync::Arc;
+
+use inferry_ir::{
+    Binding, BindingKind, Builtin, Definitions, Intrinsic, Meaning, Node, Scope, Term, TypeName, Universe,
+};
+use rustc_hash::FxHashSet;
+
+use super::World;
+
+impl Scope for World {
+    fn type_named(&self, namespace: Term, name: Term) -> Option<TypeName> {
+        self.types.get(&(namespace, name)).copied()
+    }
+
+    fn resolve(&self, namespace: Term, name: Term) -> Meaning {
+        let mut owners = self.owners(namespace, name).into_iter().map(|owner| match owner.kind {
+            BindingKind::Constant(value) => Meaning::Constant(value),
+            BindingKind::Variable(ty) => Meaning::Variable(ty),
+            BindingKind::Import(_) | BindingKind::Implicit => Meaning::Unknown,
+        });
+        // Several `using`s may offer a name only if they all give it the same constant.
+        match owners.next() {
+            Some(first) if owners.all(|other| other == first && matches!(other, Meaning::Constant(_))) => first,
+            _ => Meaning::Unknown,
+        }
+    }
+}
+
+impl World {
+    /// What a `Node::Global` means.
+    pub fn meaning(&self, global: Term) -> Meaning {
+        if let Some(meaning) = self.meanings.get(&global) {
+            return *meaning;
+        }
+        let Node::Global { namespace, name } = self.universe[global] else { return Meaning::Unknown };
+        let meaning = self.resolve(namespace, name);
+        self.meanings.insert(global, meaning);
+        meaning
+    }
+
+    /// The default that a namespace, or one around it, sets for how many methods a call may match.
+    pub(crate) fn max_methods(&self, mut namespace: Term) -> Option<u8> {
+        loop {
+            if let Some(limit) = self.namespaces.get(&namespace).and_then(|it| it.max_methods) {
+                return Some(limit);
+            }
+            let Node::Namespace { parent, .. } = self.universe[namespace] else { return None };
+            namespace = parent?;
+        }
+    }
+
+    /// The bindings that a name leads to through imports and `using`s, which may form cycles.
+    fn owners(&self, namespace: Term, name: Term) -> Vec<Binding> {
+        let (mut owners, mut pending, mut seen) = (Vec::new(), vec![(namespace, name)], FxHashSet::default());
+        while let Some((namespace, name)) = pending.pop() {
+            if !seen.insert((namespace, name)) {
+                continue;
+            }
+            match self.bindings.get(&(namespace, name)) {
+                Some(&Binding { kind: BindingKind::Import(target), .. }) => pending.extend(self.parts(target)),
+                None | Some(Binding { kind: BindingKind::Implicit, .. }) => {
+                    let usings = self.namespaces.get(&namespace).map_or(&[][..], |it| &it.usings);
+                    let offers = usings.iter().map(|&used| (used, name));
+                    pending.extend(offers.filter(|key| self.bindings.get(key).is_some_and(|it| it.exported)));
+                }
+                Some(&owner) => owners.push(owner),
+            }
+        }
+        owners
+    }
+
+    fn parts(&self, global: Term) -> Option<(Term, Term)> {
+        match self.universe[global] {
+            Node::Global { namespace, name } => Some((namespace, name)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn add_names(&mut self, definitions: &Definitions) {
+        for &name in &definitions.types {
+            let head = self.universe.head(name);
+            self.types.insert((head.namespace, head.name), name);
+        }
+        for namespace in &definitions.namespaces {
+            self.namespaces.insert(namespace.namespace, Arc::new(namespace.clone()));
+        }
+        for &binding in &definitions.bindings {
+            if let Some(key) = self.parts(binding.global) {
+                self.bindings.insert(key, binding);
+            }
+        }
+    }
+}
+
+/// The root world's names, all exported from `Core`.
+pub(super) fn built_in(universe: &Universe) -> Definitions {
+    let types = TypeName::built_in().map(|name| (universe.head(name).name, universe.wrapper(name)));
+    let builtins = Builtin::ALL.iter().map(|it| (it.name(), it.term()));
+    let intrinsics = Intrinsic::ALL.iter().map(|&it| (it.name(), universe.intern(Node::Intrinsic(it))));
+    let others = [("nothing", Term::NOTHING), ("Vararg", Term::VARARG), ("Int", Term::INT64), ("UInt", Term::UINT64)];
+    let values = builtins.chain(intrinsics).chain(others).map(|(name, value)| (universe.symbol(name), value));
+    let bindings = types.chain(values).map(|(name, value)| Binding {
+        global: universe.global(Term::CORE, name),
+        kind: BindingKind::Constant(value),
+        exported: true,
+    });
+    Definitions { types: TypeName::built_in().collect(), bindings: bindings.collect(), ..Definitions::default() }
+}
