@@ -3,7 +3,7 @@
 use crate::{Node, Term, Terms, TypeName, Universe, Variable};
 
 /// The longest tuple type that a `Vararg` with a known count is expanded to.
-const LONGEST_EXPANSION: i64 = 1 << 12;
+pub(super) const LONGEST_EXPANSION: i64 = 1 << 12;
 
 impl Universe {
     /// The named type with exactly these parameters. Tuples go through [`Universe::tuple_type`].

@@ -1,11 +1,13 @@
 //! Julia's type system over [`Term`]s. The operations are methods of [`Universe`](crate::Universe).
 
+mod apply;
 mod build;
 mod intersect;
 mod query;
 mod substitute;
 mod subtype;
 
+pub use apply::ApplyError;
 pub use intersect::Overlap;
 pub use query::TupleShape;
 pub use subtype::StaticParameter;

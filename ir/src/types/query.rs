@@ -30,6 +30,10 @@ impl Universe {
         matches!(self[term], Node::Bottom | Node::Data { .. } | Node::Union(_) | Node::Where { .. })
     }
 
+    pub fn is_variable(&self, term: Term) -> bool {
+        matches!(self[term], Node::Bound(_) | Node::Free { .. })
+    }
+
     /// Whether every type variable in `term` is bound inside it.
     #[inline]
     pub fn is_closed(&self, term: Term) -> bool {

@@ -8,11 +8,16 @@ impl Universe {
     /// Replaces the variables of the innermost `values.len()` enclosing `Where`s, listed outermost first, and takes
     /// `term` out of their scope.
     pub fn substitute(&self, term: Term, values: &[Term]) -> Term {
+        self.map_loose(term, 0, &mut |index, depth| self.replace_variable(index, depth, values))
+    }
+
+    /// What substituting `values` makes of the `index`th loose variable, met under `depth` further `Where`s.
+    pub(super) fn replace_variable(&self, index: u32, depth: u32, values: &[Term]) -> Term {
         let count = values.len() as u32;
-        self.map_loose(term, 0, &mut |index, depth| match count.checked_sub(index + 1) {
+        match count.checked_sub(index + 1) {
             Some(at) => self.shift(values[at as usize], depth),
             None => self.intern(Node::Bound(index - count + depth)),
-        })
+        }
     }
 
     /// Puts `term` inside `by` more `Where`s.
@@ -30,16 +35,23 @@ impl Universe {
             Some(0) => return true,
             Some(_) => {}
         }
-        crate::recurse(|| match self[term] {
+        let mut found = false;
+        crate::recurse(|| {
+            self.for_each_part(term, |part, binders| found = found || self.occurs(index + binders, part))
+        });
+        found
+    }
+
+    /// Visits the children of a type as [`Universe::rebuild`] does, and all children of any other term.
+    pub(super) fn for_each_part(&self, term: Term, mut visit: impl FnMut(Term, u32)) {
+        match self[term] {
             Node::Where { variable, body } => {
-                self.occurs(index, variable.lower) || self.occurs(index, variable.upper) || self.occurs(index + 1, body)
+                visit(variable.lower, 0);
+                visit(variable.upper, 0);
+                visit(body, 1);
             }
-            ref node => {
-                let mut found = false;
-                node.for_each_child(|child| found = found || self.occurs(index, child));
-                found
-            }
-        })
+            ref node => node.for_each_child(|child| visit(child, 0)),
+        }
     }
 
     /// Takes off the outer `Where`s: their variables, outermost first, and the body inside their scope.

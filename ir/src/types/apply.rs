@@ -1,0 +1,228 @@
+//! Making types from parts as a running program does, with Julia's checks: `Core.apply_type`, `UnionAll(var, body)`
+//! and the fields of a `UnionAll`. A parameter that mentions a type variable passes every check on bounds.
+
+use thiserror::Error;
+
+use super::build::LONGEST_EXPANSION;
+use crate::{Node, Term, Terms, TypeKind, TypeName, Universe, Variable};
+
+/// Why a type cannot be made. Julia throws in every case but [`ApplyError::TooLong`].
+#[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
+pub enum ApplyError {
+    #[error("this takes no type parameters")]
+    NotParametric,
+    #[error("there are too many type parameters")]
+    TooManyParameters,
+    #[error("a value of this kind cannot be a type parameter")]
+    InvalidParameter(Term),
+    #[error("a type parameter is outside the bounds of its variable")]
+    OutOfBounds { variable: Variable, parameter: Term },
+    #[error("a member of a union, a bound and the body of a `where` must be types")]
+    NotAType(Term),
+    #[error("`Vararg` can only be the last parameter of a tuple type")]
+    MisplacedVararg,
+    #[error("the count of a `Vararg` must be an `Int64` that is not negative")]
+    InvalidCount(Term),
+    #[error("an element of a tuple type cannot be `Union{{}}`")]
+    EmptyElement,
+    #[error("the names of a `NamedTuple` must be a tuple of distinct symbols, one for each element type")]
+    InvalidNames(Term),
+    #[error("a tuple type can have at most {LONGEST_EXPANSION} repeated elements")]
+    TooLong,
+}
+
+type Checked<T = ()> = Result<T, ApplyError>;
+
+impl Universe {
+    /// `head{parameters...}`. The head is `Term::TUPLE`, `Term::UNION`, a `Vararg` or a `Where`.
+    pub fn apply_type(&self, head: Term, parameters: &[Term]) -> Result<Term, ApplyError> {
+        if let Some(&invalid) = parameters.iter().find(|&&parameter| !self.is_valid_parameter(parameter)) {
+            match self[invalid] {
+                Node::Vararg { .. } if head == Term::TUPLE => {}
+                Node::Vararg { .. } => return Err(ApplyError::MisplacedVararg),
+                _ => return Err(ApplyError::InvalidParameter(invalid)),
+            }
+        }
+        match self[head] {
+            _ if head == Term::TUPLE => self.check_elements(parameters).map(|()| self.tuple_type(parameters)),
+            _ if head == Term::UNION => self.check_types(parameters).map(|()| self.union(parameters)),
+            Node::Vararg { element, count } => {
+                let given = (element != Term::UNDEFINED).then_some(element).into_iter().chain(count);
+                match given.chain(parameters.iter().copied()).collect::<Terms>()[..] {
+                    [] => Ok(head),
+                    [element] => Ok(self.vararg(element)),
+                    [element, count] => {
+                        self.check_count(count).map(|()| self.intern(Node::Vararg { element, count: Some(count) }))
+                    }
+                    _ => Err(ApplyError::TooManyParameters),
+                }
+            }
+            Node::Where { .. } => self.apply_where(head, parameters),
+            _ => Err(ApplyError::NotParametric),
+        }
+    }
+
+    /// Whether `value` can be a parameter of a named type.
+    pub fn is_valid_parameter(&self, value: Term) -> bool {
+        match self[value] {
+            Node::Bound(_) | Node::Free { .. } | Node::Namespace { .. } => true,
+            _ => self.is_type(value) || self.is_plain_parameter(value),
+        }
+    }
+
+    /// The variable and the body of a `Where` that has no loose `Bound` variables: Julia's `.var` and `.body`.
+    pub fn open(&self, ty: Term) -> Option<(Term, Term)> {
+        let Node::Where { variable, body } = self[ty] else { return None };
+        let free = self.intern(Node::Free { variable, origin: ty });
+        Some((free, self.substitute(body, &[free])))
+    }
+
+    /// Julia's `UnionAll(free, body)`. It returns `body` if `free` is not a `Node::Free` that occurs in it.
+    pub fn close(&self, free: Term, body: Term) -> Term {
+        match self[free] {
+            Node::Free { variable, .. } => self.quantify(variable, self.bind(free, self.shift(body, 1), 0)),
+            _ => body,
+        }
+    }
+
+    /// Replaces `free` by the variable of the `Where` that is `depth` levels out.
+    pub(super) fn bind(&self, free: Term, term: Term, depth: u32) -> Term {
+        if term == free {
+            self.intern(Node::Bound(depth))
+        } else if self.summary(term).has_free {
+            crate::recurse(|| self.rebuild(term, &mut |child, binders| self.bind(free, child, depth + binders)))
+        } else {
+            term
+        }
+    }
+
+    fn apply_where(&self, head: Term, parameters: &[Term]) -> Checked<Term> {
+        let mut body = head;
+        for (at, &parameter) in parameters.iter().enumerate() {
+            let Node::Where { variable, body: inner } = self[body] else { return Err(ApplyError::TooManyParameters) };
+            // As in Julia, bounds that depend on another variable are checked only where a named type declares them.
+            if self.is_closed(variable.lower) && self.is_closed(variable.upper) {
+                self.check_bounds(variable, &parameters[..at], parameter)?;
+            }
+            body = inner;
+        }
+        self.instantiate(body, parameters, 0)
+    }
+
+    /// [`Universe::substitute`] under `depth` of the term's own `Where`s, checking each type that it makes.
+    fn instantiate(&self, term: Term, values: &[Term], depth: u32) -> Checked<Term> {
+        if self.summary(term).loose <= depth {
+            return Ok(term);
+        }
+        if let Node::Bound(index) = self[term] {
+            return Ok(self.replace_variable(index - depth, depth, values));
+        }
+        let mut children = Terms::new();
+        let mut outcome = Ok(());
+        self.for_each_part(term, |child, binders| {
+            if outcome.is_ok() {
+                outcome =
+                    crate::recurse(|| self.instantiate(child, values, depth + binders)).map(|new| children.push(new));
+            }
+        });
+        outcome?;
+        match self[term] {
+            Node::Data { name: TypeName::TUPLE, .. } => self.check_elements(&children)?,
+            Node::Data { name, .. } => self.check_parameters(name, &children)?,
+            Node::Union(_) | Node::Where { .. } => self.check_types(&children)?,
+            Node::Vararg { count: Some(_), .. } => self.check_count(children[1])?,
+            _ => {}
+        }
+        let mut children = children.into_iter();
+        Ok(self.rebuild(term, &mut |child, _| children.next().unwrap_or(child)))
+    }
+
+    fn check_parameters(&self, name: TypeName, parameters: &[Term]) -> Checked {
+        for (at, (&variable, &parameter)) in self.definition(name).parameters.iter().zip(parameters).enumerate() {
+            self.check_bounds(variable, &parameters[..at], parameter)?;
+        }
+        match *parameters {
+            [names, types] if name == TypeName::NAMED_TUPLE && self.is_closed(names) => self.check_names(names, types),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_bounds(&self, variable: Variable, earlier: &[Term], parameter: Term) -> Checked {
+        if (variable.lower, variable.upper) == (Term::BOTTOM, Term::ANY) || !self.is_closed(parameter) {
+            return Ok(());
+        }
+        let [lower, upper] = [variable.lower, variable.upper].map(|bound| self.substitute(bound, earlier));
+        let within = self.is_type(parameter)
+            && (!self.is_closed(lower) || self.is_subtype(lower, parameter))
+            && (!self.is_closed(upper) || self.is_subtype(parameter, upper));
+        within
+            .then_some(())
+            .ok_or(ApplyError::OutOfBounds { variable: Variable { lower, upper, ..variable }, parameter })
+    }
+
+    fn check_names(&self, names: Term, types: Term) -> Checked {
+        let is_tuple = self.name_of(self.type_of(names)) == Some(TypeName::TUPLE);
+        let valid = self.as_fields(names).filter(|_| is_tuple).is_some_and(|symbols| {
+            let mut seen = rustc_hash::FxHashSet::default();
+            symbols.iter().all(|&symbol| self.as_symbol(symbol).is_some() && seen.insert(symbol))
+                && self
+                    .tuple_shape(types)
+                    .is_none_or(|shape| shape.repeated.is_some() || shape.fixed.len() == symbols.len())
+        });
+        if types == Term::BOTTOM {
+            return Err(ApplyError::EmptyElement);
+        }
+        valid.then_some(()).ok_or(ApplyError::InvalidNames(names))
+    }
+
+    fn check_elements(&self, elements: &[Term]) -> Checked {
+        for (at, &element) in elements.iter().enumerate() {
+            match self[element] {
+                Node::Bottom => return Err(ApplyError::EmptyElement),
+                Node::Vararg { .. } if at + 1 < elements.len() => return Err(ApplyError::MisplacedVararg),
+                Node::Vararg { element, count: Some(count) } => match self.as_int(count) {
+                    Some(1..) if element == Term::BOTTOM => return Err(ApplyError::EmptyElement),
+                    Some(count) if count > LONGEST_EXPANSION => return Err(ApplyError::TooLong),
+                    _ => {}
+                },
+                Node::Vararg { .. } => {}
+                _ if !self.is_valid_parameter(element) => return Err(ApplyError::InvalidParameter(element)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn check_types(&self, types: &[Term]) -> Checked {
+        let invalid = types.iter().find(|&&ty| !self.is_type(ty) && !self.is_variable(ty));
+        invalid.map_or(Ok(()), |&value| Err(ApplyError::NotAType(value)))
+    }
+
+    fn check_count(&self, count: Term) -> Checked {
+        let valid = self.is_variable(count) || self.as_int(count).is_some_and(|count| count >= 0);
+        valid.then_some(()).ok_or(ApplyError::InvalidCount(count))
+    }
+
+    /// Symbols, plain data, and tuples of those.
+    fn is_plain_parameter(&self, value: Term) -> bool {
+        match self[value] {
+            Node::Symbol(_) => true,
+            Node::Struct { ty, ref fields } if self.name_of(ty) == Some(TypeName::TUPLE) => {
+                fields.iter().all(|&field| crate::recurse(|| self.is_plain_parameter(field)))
+            }
+            _ => self.is_plain_data(self.type_of(value)),
+        }
+    }
+
+    /// Julia's `isbitstype`.
+    fn is_plain_data(&self, ty: Term) -> bool {
+        let Some(name) = self.name_of(ty).filter(|_| self.is_concrete(ty)) else { return false };
+        match self.head(name).kind {
+            TypeKind::Primitive(_) => true,
+            TypeKind::Struct if !self.definition(name).recursive => self
+                .field_types(ty)
+                .is_some_and(|fields| fields.iter().all(|&field| crate::recurse(|| self.is_plain_data(field)))),
+            _ => false,
+        }
+    }
+}
