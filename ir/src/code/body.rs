@@ -54,7 +54,13 @@ impl Body {
 
     #[inline]
     pub fn operands(&self, index: u32) -> &[Operand] {
-        &self.operands[run(&self.operand_ends, index)]
+        &self.operands[self.operand_range(index)]
+    }
+
+    /// Where an instruction's operands are among [`Body::all_operands`].
+    #[inline]
+    pub fn operand_range(&self, index: u32) -> Range<usize> {
+        run(&self.operand_ends, index)
     }
 
     /// The operands of all instructions, in order.

@@ -1,8 +1,10 @@
 //! Function bodies. One form serves for input, which may use mutable slots, and for output, which is typed SSA.
 
 mod body;
+mod editor;
 
 pub use body::Body;
+pub use editor::{BlockSpan, Editor, Splice};
 
 use crate::Term;
 
@@ -86,6 +88,11 @@ pub enum Operand {
     Block(u32),
 }
 
+impl Operand {
+    /// Stands for a value that was never computed. It exists only in an [`Editor`].
+    pub const UNDEFINED: Self = Self::Constant(Term::UNDEFINED);
+}
+
 bitflags::bitflags! {
     /// Marks on an instruction or method. In input the effects are promises; in output they are findings.
     /// The values are part of the wire form.
@@ -114,6 +121,13 @@ bitflags::bitflags! {
         /// On an overlay method: it gives what the method that it hides gives.
         const CONSISTENT_OVERLAY = 1 << 12;
     }
+}
+
+impl Flags {
+    /// What an instruction needs in order to go when its result is unused.
+    pub const REMOVABLE: Self = Self::EFFECT_FREE.union(Self::NOTHROW).union(Self::TERMINATES);
+    /// The effects of an instruction that only names a value.
+    pub const TOTAL: Self = Self::REMOVABLE.union(Self::CONSISTENT).union(Self::NO_UB).union(Self::LOCAL_MEMORY);
 }
 
 /// Where an instruction came from. It holds no file or line, so moving source changes no code.
