@@ -1,0 +1,84 @@
+# The functions that users call. Each only gathers its arguments, and runs the rest in the world in which the package
+# was loaded, where no later definition can invalidate its precompiled code.
+
+eval(Expr(:public, :Context, :InferryError, :code_ircode, :code_ircode_by_type, :code_ircode_batch, :return_types, :sync))
+
+const HOME_WORLD = Ref(typemax(UInt))
+
+function __init__()
+    HOME_WORLD[] = Base.get_world_counter()
+    return nothing
+end
+
+at_home(@nospecialize(f), @nospecialize(arguments...)) = Base.invoke_in_world(HOME_WORLD[], f, arguments...)
+
+"""
+    sync(; world = Base.get_world_counter()) -> String
+
+Sends the server whatever it lacks of this process's definitions, and returns the id of the server's world for them.
+The other functions do this themselves, so it only moves the cost.
+"""
+sync(; world::UInt = Base.get_world_counter()) = at_home(sync_world, world)::String
+
+"""
+    code_ircode_by_type(signature; context, world) -> Vector{Any}
+    code_ircode_by_type(instance::Core.MethodInstance; context, world) -> Vector{Any}
+
+Like `Base.code_ircode_by_type`: a pair `IRCode => return type` for each method that matches, and none if no method
+does. Each call returns a fresh `IRCode`. `context` is a [`Context`](@ref), and `world` is any value that Julia's world
+counter has had in this process. Throws an [`InferryError`](@ref) if the server refuses or cannot be reached.
+"""
+function code_ircode_by_type(@nospecialize(target::Union{Type,MethodInstance}); context::Union{Context,Nothing} = nothing,
+        world::UInt = Base.get_world_counter())
+    return at_home(compile, Query(target, context, world, OUTPUT.CODE))::Vector{Any}
+end
+
+"""
+    code_ircode(f, types; context, world) -> Vector{Any}
+
+Like `Base.code_ircode`. See [`code_ircode_by_type`](@ref).
+"""
+function code_ircode(@nospecialize(f), @nospecialize(types = Base.default_tt(f)); context::Union{Context,Nothing} = nothing,
+        world::UInt = Base.get_world_counter())
+    return code_ircode_by_type(Base.signature_type(f, types); context, world)
+end
+
+"""
+    return_types(f, types; context, world) -> Vector{Any}
+
+Like `Base.return_types`: the inferred type for each method that matches. The server skips optimisation.
+"""
+function return_types(@nospecialize(f), @nospecialize(types = Base.default_tt(f)); context::Union{Context,Nothing} = nothing,
+        world::UInt = Base.get_world_counter())
+    return at_home(compile, Query(Base.signature_type(f, types), context, world, OUTPUT.TYPES))::Vector{Any}
+end
+
+"""
+    code_ircode_batch(signatures; context, world, progress) -> Vector{Any}
+
+Compiles many signatures in one request, on all the server's threads. Each entry is what
+[`code_ircode_by_type`](@ref) gives for that signature, or the [`InferryError`](@ref) that it would throw.
+A progress bar goes to the stream `progress`, which by default is `stderr` if that is a terminal, or else `nothing`.
+"""
+function code_ircode_batch(@nospecialize(signatures); context::Union{Context,Nothing} = nothing,
+        world::UInt = Base.get_world_counter(), @nospecialize(progress::Union{IO,Nothing} = stderr isa Base.TTY ? stderr : nothing))
+    return at_home(compile_batch, Query(as_list(signatures), context, world, OUTPUT.CODE), progress)::Vector{Any}
+end
+
+as_list(@nospecialize(items)) = items isa Vector ? Any[Core.svec(items...)...] : collect(Any, items)::Vector{Any}
+
+const Limit = Union{Int,Nothing}
+
+function Context(; @nospecialize(primitives = []), @nospecialize(not_primitives = []), method_table::Union{MethodTable,Nothing} = nothing,
+        max_methods::Limit = nothing, max_union_split::Limit = nothing, max_splat::Limit = nothing, inline_cost::Limit = nothing,
+        inline::Bool = process_inlines(), check_bounds::Symbol = process_bounds_checks())
+    check_bounds in BOUNDS_CHECKS || throw(ArgumentError("check_bounds is :$check_bounds, and must be :auto, :yes or :no"))
+    limits = Pair{Int,UInt32}[]
+    for (name, limit) in zip((:max_methods, :max_union_split, :max_splat, :inline_cost), Limit[max_methods, max_union_split, max_splat, inline_cost])
+        limit === nothing && continue
+        0 <= limit <= typemax(UInt32) || throw(ArgumentError("$name is $limit, and must be from 0 to $(typemax(UInt32) % Int)"))
+        push!(limits, CONTEXT[name] => limit % UInt32)
+    end
+    policy = Policy(as_list(primitives), as_list(not_primitives), method_table, limits, inline, check_bounds)
+    return @lock LOCK at_home(encode_context, policy)::Context
+end

@@ -1,0 +1,91 @@
+# One compile: ask, answer the server's needs, and ask again until there are none.
+
+# Each round answers every need found so far, so the rounds are as many as the needs are nested.
+const MAX_ROUNDS = 1000
+
+struct Query
+    # A signature or a `MethodInstance`; for a batch, a `Vector{Any}` of signatures.
+    target::Any
+    context::Union{Context,Nothing}
+    counter::UInt
+    output::Int
+    Query(@nospecialize(target), context::Union{Context,Nothing}, counter::UInt, output::Int) =
+        new(target, context, counter, output)
+end
+
+"A request that lacks only its answers, and the world that it is for."
+struct Prepared
+    session::Session
+    snapshot::Snapshot
+    message::Bytes
+end
+
+"""
+Syncs, and writes a request whose fields are numbered as in `fields`. `put_targets!(out, encoder)` adds what to compile.
+"""
+@inline function prepare(put_targets!, query::Query, fields::NamedTuple)
+    @lock LOCK begin
+        session = current_session()
+        context = something(query.context, session.default_context)
+        encoder, out = request_encoder(context, fields.terms), Bytes()
+        put_targets!(out, encoder)
+        snapshot = snapshot!(session, checked_counter(query.counter), encoder.mentioned)
+        put_string!(out, fields.world, snapshot.id)
+        put_bytes!(out, fields.context, context.message)
+        put_number!(out, fields.output, query.output)
+        return Prepared(session, snapshot, append!(out, encoder.out))
+    end
+end
+
+"Runs `request()`, and once more after a fresh sync if the server has lost the world."
+@inline function recovering(request)
+    try
+        return request()
+    catch err
+        is_forgotten(err) || rethrow()
+        @lock LOCK restart!(current_session())
+        return request()
+    end
+end
+
+compile(query::Query) = recovering(() -> compile_once(query))
+
+function compile_once(query::Query)
+    (; session, snapshot, message) = prepare(query, COMPILE_REQUEST) do out, encoder
+        target = query.target
+        target isa MethodInstance && put_present!(out, COMPILE_REQUEST.method, method!(encoder, target.def::Method))
+        put_signature!(out, COMPILE_REQUEST.signature, encoder, target isa MethodInstance ? target.specTypes : target)
+    end
+    for _ in 1:MAX_ROUNDS
+        reply = try
+            post(session.server, "/v1/compile", message)
+        catch err
+            matches_nothing(err) ? (return Any[]) : rethrow()
+        end
+        @lock LOCK begin
+            needs = contents(reply, COMPILE_RESPONSE.needs)
+            isempty(needs) && return results(session, snapshot, reply, query.output)
+            for need in needs
+                put_answer!(message, COMPILE_REQUEST.answers, session, snapshot, need)
+            end
+        end
+    end
+    too_many_rounds()
+end
+
+"For such a signature Base gives no results, and no error."
+matches_nothing(@nospecialize(err)) = err isa InferryError && err.reason == "NO_METHOD"
+
+too_many_rounds() = bad_reply("still has needs after $MAX_ROUNDS rounds of answers")
+
+"What Base gives for a `CompileResponse`: an entry for each method."
+function results(session::Session, snapshot::Snapshot, reply::Span, output::Int)
+    found = Any[]
+    for field in reply
+        field.id == COMPILE_RESPONSE.instances || continue
+        code = content(field.content, INSTANCE.code)
+        decoder = Decoder(session, snapshot, code, CODE.terms)
+        push!(found, output == OUTPUT.TYPES ? return_type(decoder, code) : rebuild(decoder, code))
+    end
+    return found
+end

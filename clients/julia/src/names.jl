@@ -1,0 +1,93 @@
+# Gives each module, type and method table a name of its own, and finds the object again from the name alone, in a
+# process that never exported it. Callers hold the session's lock.
+#
+# A name is an owner and a symbol. Where those are not enough, a made-up namespace, the qualifier, sits between them:
+#   `#generation 2`      the second thing to have that name: a redefined struct, a replaced module, a same-named package
+#   `#unbound IMAGE 1`   the first thing met that no constant of that name holds, such as an anonymous module
+
+const Named = Union{Module,TypeName,MethodTable}
+
+"A package, `Core`, `Base` and `Main` have no owner."
+const Owner = Union{Module,Nothing}
+
+struct Qualifier
+    owner::Owner
+    label::Symbol
+end
+
+const UNBOUND_LABELS = IdDict{Named,Symbol}()
+const UNBOUND_OBJECTS = IdDict{Tuple{Qualifier,Symbol},Named}()
+
+is_qualifier(label::Symbol) = startswith(String(label), "#generation ") || startswith(String(label), "#unbound ")
+
+function owner_of(@nospecialize(object::Named))::Owner
+    object isa TypeName && return object.module
+    object isa MethodTable && return object.module
+    parent = parentmodule(object::Module)
+    return parent === object || object === Base ? nothing : parent
+end
+
+name_of(@nospecialize(object::Named))::Symbol =
+    object isa Module ? nameof(object) : object isa TypeName ? object.name : (object::MethodTable).name
+
+"The module, method table or type name that a constant stands for, if any."
+function named_by(partition::Union{Partition,Nothing})
+    is_constant(partition) || return nothing
+    value = partition.restriction
+    value isa Union{Module,MethodTable} && return value
+    value isa Union{DataType,UnionAll} || return nothing
+    type = Base.unwrap_unionall(value)
+    return type isa DataType ? type.name : nothing
+end
+
+"All that has been defined under this name, oldest first."
+function generations(owner::Owner, name::Symbol)
+    found = Named[]
+    function consider(@nospecialize(object))
+        if object isa Named && name_of(object) === name && owner_of(object) === owner
+            any(known -> known === object, found) || push!(found, object)
+        end
+        return false
+    end
+    if owner === nothing
+        foreach(consider, Base.loaded_modules_order)
+        return found
+    end
+    find_partition(partition -> consider(named_by(partition)), find_binding(owner, name))
+    return reverse!(found)
+end
+
+"The label of the qualifier that the object needs, or `nothing`."
+function qualifier_label(@nospecialize(object::Named))
+    label = get(UNBOUND_LABELS, object, nothing)
+    label === nothing || return label
+    owner, name = owner_of(object), name_of(object)
+    generation = findfirst(known -> known === object, generations(owner, name))
+    generation === nothing || return generation == 1 ? nothing : Symbol("#generation " * string(generation))
+    top = image_top(object)
+    prefix = "#unbound " * (top === nothing ? "" : String(nameof(top)) * " ")
+    for ordinal in Iterators.countfrom(1)
+        label = Symbol(prefix * string(ordinal))
+        get!(UNBOUND_OBJECTS, (Qualifier(owner, label), name), object) === object && return UNBOUND_LABELS[object] = label
+    end
+end
+
+"The object with this name, or `nothing`. An unbound one is found only after it has been exported."
+function find_named(owner::Union{Owner,Qualifier}, name::Symbol)
+    owner isa Qualifier || return get(generations(owner, name), 1, nothing)
+    generation = tryparse(Int, chopprefix(String(owner.label), "#generation "))
+    generation === nothing && return get(UNBOUND_OBJECTS, (owner, name), nothing)
+    return get(generations(owner.owner, name), generation, nothing)
+end
+
+"The name of a variable without the counters that lowering and `gensym` put in it, which depend on load order."
+function stable_name(name::Symbol)
+    spelling = String(name)
+    '#' in spelling || return name
+    kept, counting = Bytes(), false
+    for byte in codeunits(spelling)
+        counting |= byte == UInt8('#')
+        counting && UInt8('0') <= byte <= UInt8('9') || push!(kept, byte)
+    end
+    return Symbol(kept)
+end
