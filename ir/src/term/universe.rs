@@ -38,9 +38,11 @@ impl<T> Lazy<T> {
     }
 }
 
-struct Named {
+pub(crate) struct Named {
     head: TypeHead,
     definition: OnceLock<TypeDefinition>,
+    pub(crate) lineage: Lazy<Box<[TypeName]>>,
+    pub(crate) wrapper: Lazy<Term>,
 }
 
 impl Default for Universe {
@@ -85,6 +87,11 @@ impl Universe {
         &self.terms.get(term.0).1
     }
 
+    #[inline]
+    pub(crate) fn name_memo(&self, name: TypeName) -> &Named {
+        &self.names.get(name.0).1
+    }
+
     pub fn term_count(&self) -> usize {
         self.terms.count()
     }
@@ -92,7 +99,12 @@ impl Universe {
     /// Introduces a type name. `identity` must cover the head and the definition to come. A name can be used in
     /// terms at once, which lets definitions refer to each other, but must be defined before it is examined.
     pub fn declare(&self, identity: Digest, head: TypeHead) -> TypeName {
-        TypeName(self.names.intern(identity, |_| Named { head, definition: OnceLock::new() }))
+        TypeName(self.names.intern(identity, |_| Named {
+            head,
+            definition: OnceLock::new(),
+            lineage: Lazy::new(),
+            wrapper: Lazy::new(),
+        }))
     }
 
     /// Completes a declaration. A second definition is ignored: with the same identity it is the same.

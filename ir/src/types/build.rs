@@ -93,10 +93,12 @@ impl Universe {
         if name == TypeName::TUPLE {
             return Term::TUPLE;
         }
-        let variables = &self.definition(name).parameters;
-        let parameters: Terms =
-            (0..variables.len() as u32).rev().map(|index| self.intern(Node::Bound(index))).collect();
-        let body = self.data(name, &parameters);
-        variables.iter().rev().fold(body, |body, &variable| self.intern(Node::Where { variable, body }))
+        *self.name_memo(name).wrapper.get_or_compute(|| {
+            let variables = &self.definition(name).parameters;
+            let parameters: Terms =
+                (0..variables.len() as u32).rev().map(|index| self.intern(Node::Bound(index))).collect();
+            let body = self.data(name, &parameters);
+            variables.iter().rev().fold(body, |body, &variable| self.intern(Node::Where { variable, body }))
+        })
     }
 }

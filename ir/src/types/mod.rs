@@ -3,9 +3,11 @@
 mod apply;
 mod build;
 mod intersect;
+mod nominal;
 mod query;
 mod substitute;
 mod subtype;
+mod variance;
 
 pub use apply::ApplyError;
 pub use intersect::Overlap;

@@ -111,11 +111,6 @@ impl Universe {
         })
     }
 
-    /// The name of the declared supertype, if `name` is not `Any`.
-    pub fn super_name(&self, name: TypeName) -> Option<TypeName> {
-        (name != TypeName::ANY).then(|| self.name_of(self.definition(name).supertype)).flatten()
-    }
-
     /// The field types of a `Node::Data`, in the same scope as its parameters. There are none to give if the type
     /// is abstract or its number of fields is not known.
     pub fn field_types(&self, ty: Term) -> Option<&[Term]> {
