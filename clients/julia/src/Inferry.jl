@@ -11,7 +11,7 @@ if (VERSION.major, VERSION.minor) != (1, 12)
     error("Inferry needs Julia 1.12, and this is Julia $VERSION")
 end
 
-using Core: CodeInfo, MethodInstance, MethodTable, SimpleVector, TypeMapEntry, TypeName
+using Core: CodeInfo, MethodInstance, MethodTable, OpaqueClosure, SimpleVector, TypeMapEntry, TypeName
 using Core: Argument, EnterNode, GotoIfNot, GotoNode, NewvarNode, PhiCNode, PhiNode, PiNode, ReturnNode
 using Core: SSAValue, SlotNumber, UpsilonNode
 using FileWatching: poll_fd
@@ -31,6 +31,8 @@ end
 Base.showerror(io::IO, err::InferryError) = print(io, "InferryError: ", err.message)
 
 bad_reply(problem::String) = throw(InferryError("BAD_REPLY", "the server's reply $problem"))
+
+shown(@nospecialize(value)) = invokelatest(repr, value)::String
 
 include("wire/protobuf.jl")
 include("wire/schema.jl")

@@ -1,7 +1,7 @@
 # The functions that users call. Each only gathers its arguments, and runs the rest in the world in which the package
 # was loaded, where no later definition can invalidate its precompiled code.
 
-eval(Expr(:public, :Context, :InferryError, :code_ircode, :code_ircode_by_type, :code_ircode_batch, :return_types, :sync))
+public Context, InferryError, code_ircode, code_ircode_batch, code_ircode_by_type, return_types, sync
 
 const HOME_WORLD = Ref(typemax(UInt))
 
@@ -28,8 +28,8 @@ Like `Base.code_ircode_by_type`: a pair `IRCode => return type` for each method 
 does. Each call returns a fresh `IRCode`. `context` is a [`Context`](@ref), and `world` is any value that Julia's world
 counter has had in this process. Throws an [`InferryError`](@ref) if the server refuses or cannot be reached.
 """
-function code_ircode_by_type(@nospecialize(target::Union{Type,MethodInstance}); context::Union{Context,Nothing} = nothing,
-        world::UInt = Base.get_world_counter())
+function code_ircode_by_type(@nospecialize(target::Union{Type,MethodInstance});
+        context::Union{Context,Nothing} = nothing, world::UInt = Base.get_world_counter())
     return at_home(compile, Query(target, context, world, OUTPUT.CODE))::Vector{Any}
 end
 
@@ -38,8 +38,8 @@ end
 
 Like `Base.code_ircode`. See [`code_ircode_by_type`](@ref).
 """
-function code_ircode(@nospecialize(f), @nospecialize(types = Base.default_tt(f)); context::Union{Context,Nothing} = nothing,
-        world::UInt = Base.get_world_counter())
+function code_ircode(@nospecialize(f), @nospecialize(types = Base.default_tt(f));
+        context::Union{Context,Nothing} = nothing, world::UInt = Base.get_world_counter())
     return code_ircode_by_type(Base.signature_type(f, types); context, world)
 end
 
@@ -48,8 +48,8 @@ end
 
 Like `Base.return_types`: the inferred type for each method that matches. The server skips optimisation.
 """
-function return_types(@nospecialize(f), @nospecialize(types = Base.default_tt(f)); context::Union{Context,Nothing} = nothing,
-        world::UInt = Base.get_world_counter())
+function return_types(@nospecialize(f), @nospecialize(types = Base.default_tt(f));
+        context::Union{Context,Nothing} = nothing, world::UInt = Base.get_world_counter())
     return at_home(compile, Query(Base.signature_type(f, types), context, world, OUTPUT.TYPES))::Vector{Any}
 end
 
@@ -60,8 +60,9 @@ Compiles many signatures in one request, on all the server's threads. Each entry
 [`code_ircode_by_type`](@ref) gives for that signature, or the [`InferryError`](@ref) that it would throw.
 A progress bar goes to the stream `progress`, which by default is `stderr` if that is a terminal, or else `nothing`.
 """
-function code_ircode_batch(@nospecialize(signatures); context::Union{Context,Nothing} = nothing,
-        world::UInt = Base.get_world_counter(), @nospecialize(progress::Union{IO,Nothing} = stderr isa Base.TTY ? stderr : nothing))
+function code_ircode_batch(@nospecialize(signatures);
+        context::Union{Context,Nothing} = nothing, world::UInt = Base.get_world_counter(),
+        @nospecialize(progress::Union{IO,Nothing} = stderr isa Base.TTY ? stderr : nothing))
     return at_home(compile_batch, Query(as_list(signatures), context, world, OUTPUT.CODE), progress)::Vector{Any}
 end
 
@@ -69,14 +70,17 @@ as_list(@nospecialize(items)) = items isa Vector ? Any[Core.svec(items...)...] :
 
 const Limit = Union{Int,Nothing}
 
-function Context(; @nospecialize(primitives = []), @nospecialize(not_primitives = []), method_table::Union{MethodTable,Nothing} = nothing,
-        max_methods::Limit = nothing, max_union_split::Limit = nothing, max_splat::Limit = nothing, inline_cost::Limit = nothing,
+const LIMITS = (:max_methods, :max_union_split, :max_splat, :inline_cost)
+
+function Context(; @nospecialize(primitives = []), @nospecialize(not_primitives = []),
+        method_table::Union{MethodTable,Nothing} = nothing, max_methods::Limit = nothing,
+        max_union_split::Limit = nothing, max_splat::Limit = nothing, inline_cost::Limit = nothing,
         inline::Bool = process_inlines(), check_bounds::Symbol = process_bounds_checks())
-    check_bounds in BOUNDS_CHECKS || throw(ArgumentError("check_bounds is :$check_bounds, and must be :auto, :yes or :no"))
+    check_bounds in BOUNDS_CHECKS || throw(ArgumentError("check_bounds must be :auto, :yes or :no"))
     limits = Pair{Int,UInt32}[]
-    for (name, limit) in zip((:max_methods, :max_union_split, :max_splat, :inline_cost), Limit[max_methods, max_union_split, max_splat, inline_cost])
+    for (name, limit) in zip(LIMITS, Limit[max_methods, max_union_split, max_splat, inline_cost])
         limit === nothing && continue
-        0 <= limit <= typemax(UInt32) || throw(ArgumentError("$name is $limit, and must be from 0 to $(typemax(UInt32) % Int)"))
+        0 <= limit <= typemax(UInt32) || throw(ArgumentError("$name is $limit, and must be from 0 to 2^32 - 1"))
         push!(limits, CONTEXT[name] => limit % UInt32)
     end
     policy = Policy(as_list(primitives), as_list(not_primitives), method_table, limits, inline, check_bounds)

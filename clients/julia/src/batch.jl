@@ -30,7 +30,8 @@ function run_rounds!(batch::Batch)
             take_messages!(body) do message
                 index = get(outstanding, something(number(message, COMPILE_BATCH_RESPONSE.index), 0) + 1, 0)
                 index == 0 && bad_reply("has a result that was not asked for")
-                @lock LOCK record!(batch, index, batch_outcome!(answers, answered, prepared, message, batch.query.output))
+                outcome = @lock LOCK batch_outcome!(answers, answered, prepared, message)
+                record!(batch, index, outcome)
             end
         end
     end
@@ -51,15 +52,16 @@ function take_messages!(visit, body::Bytes)
 end
 
 "The outcome for one signature, or `nothing` if it had needs, whose answers are then in `answers`."
-function batch_outcome!(answers::Bytes, answered::Set{String}, prepared::Prepared, message::Span, output::Int)
+function batch_outcome!(answers::Bytes, answered::Set{String}, prepared::Prepared, message::Span)
     (; session, snapshot), failure = prepared, content(message, COMPILE_BATCH_RESPONSE.error)
     sizeof(failure) > 0 && return matches_nothing(reported(failure)) ? Any[] : reported(failure)
     reply = content(message, COMPILE_BATCH_RESPONSE.response)
     needs = contents(reply, COMPILE_RESPONSE.needs)
     for need in needs
-        Base.in!(text(content(need, NEED.id)), answered) || put_answer!(answers, COMPILE_BATCH_REQUEST.answers, session, snapshot, need)
+        Base.in!(text(content(need, NEED.id)), answered) && continue
+        put_answer!(answers, COMPILE_BATCH_REQUEST.answers, session, snapshot, need)
     end
-    return isempty(needs) ? results(session, snapshot, reply, output) : nothing
+    return isempty(needs) ? results(session, snapshot, reply, OUTPUT.CODE) : nothing
 end
 
 function record!(batch::Batch, index::Int, @nospecialize(outcome))
@@ -77,5 +79,6 @@ end
 
 function progress_bar(done::Int, total::Int)
     filled = PROGRESS_WIDTH * done ÷ total
-    return string("\rCompiling [", "="^filled, " "^(PROGRESS_WIDTH - filled), "] ", string(done), "/", string(total), done == total ? "\n" : "")
+    bar = "="^filled * " "^(PROGRESS_WIDTH - filled)
+    return string("\rCompiling [", bar, "] ", string(done), "/", string(total), done == total ? "\n" : "")
 end

@@ -38,10 +38,11 @@ default_policy() = Policy([], [], nothing, Pair{Int,UInt32}[], process_inlines()
 
 function encode_context(policy::Policy)
     encoder, out = Encoder(COMPILE_REQUEST.terms), Bytes()
-    for (field, signatures) in (CONTEXT.primitives => policy.primitives, CONTEXT.not_primitives => policy.not_primitives)
-        for signature in signatures
-            put_signature!(out, field, encoder, signature)
-        end
+    for signature in policy.primitives
+        put_signature!(out, CONTEXT.primitives, encoder, signature)
+    end
+    for signature in policy.not_primitives
+        put_signature!(out, CONTEXT.not_primitives, encoder, signature)
     end
     table = policy.method_table
     table === nothing || table === Core.methodtable || put_present!(out, CONTEXT.method_table, name!(encoder, table))
@@ -56,8 +57,7 @@ end
 function put_signature!(out::Bytes, field::Int, encoder::Encoder, @nospecialize(signature))
     body = Base.unwrap_unionall(signature)
     if !(body isa DataType && body.name === Tuple.name) || Base.has_free_typevars(signature)
-        shown = invokelatest(repr, signature)::String
-        throw(ArgumentError("$shown is not a signature: expected a tuple type such as Tuple{typeof(sin),Float64}"))
+        throw(ArgumentError("$(shown(signature)) is not a signature, such as Tuple{typeof(sin),Float64}"))
     end
     term = closed_type!(encoder, signature)
     put_message!(() -> put_present!(out, SIGNATURE.term, term), out, field)

@@ -68,7 +68,8 @@ function qualifier_label(@nospecialize(object::Named))
     prefix = "#unbound " * (top === nothing ? "" : String(nameof(top)) * " ")
     for ordinal in Iterators.countfrom(1)
         label = Symbol(prefix * string(ordinal))
-        get!(UNBOUND_OBJECTS, (Qualifier(owner, label), name), object) === object && return UNBOUND_LABELS[object] = label
+        get!(UNBOUND_OBJECTS, (Qualifier(owner, label), name), object) === object || continue
+        return UNBOUND_LABELS[object] = label
     end
 end
 

@@ -9,7 +9,8 @@ function put_answer!(out::Bytes, field::Int, session::Session, snapshot::Snapsho
     decoder, encoder = Decoder(session, snapshot, need, NEED.terms), Encoder(ANSWER.terms)
     question = something(number(need, NEED.question), UInt32(0))
     term = term_at(decoder, question)
-    answer = term.kind == KIND.INSTANCE ? generated_answer(encoder, snapshot, value(decoder, question)::MethodInstance) :
+    answer = term.kind == KIND.INSTANCE ?
+        generated_answer(encoder, snapshot, value(decoder, question)::MethodInstance) :
         foreign_answer(encoder, child_value(decoder, term, 1)::Symbol, child_values(decoder, term, 2))
     put_message!(out, field) do
         put_string!(out, ANSWER.id, text(content(need, NEED.id)))

@@ -14,9 +14,24 @@ end
 
 index_system_image()
 
-precompile(sync, ())
-precompile(sync_world, (UInt,))
-precompile(compile, (Query,))
-precompile(compile_batch, (Query, Any))
-precompile(encode_context, (Policy,))
-precompile(code_ircode_by_type, (Type,))
+for signature in (
+    Tuple{typeof(sync)}, Tuple{typeof(sync_world),UInt}, Tuple{typeof(compile),Query}, Tuple{Type{Context}},
+    Tuple{typeof(compile_batch),Query,Any}, Tuple{typeof(encode_context),Policy},
+    Tuple{typeof(Core.kwcall),@NamedTuple{world::UInt},typeof(sync)},
+)
+    precompile(signature)
+end
+
+# Julia compiles a call with keywords once for each list of them.
+for (f, arguments...) in (
+    (code_ircode_by_type, Type), (code_ircode_by_type, MethodInstance), (code_ircode, Any, Any),
+    (return_types, Any, Any), (code_ircode_batch, Any),
+)
+    precompile(f, arguments)
+    for keywords in (
+        @NamedTuple{context::Context}, @NamedTuple{world::UInt}, @NamedTuple{context::Context, world::UInt},
+        @NamedTuple{world::UInt, context::Context},
+    )
+        precompile(Core.kwcall, (keywords, typeof(f), arguments...))
+    end
+end

@@ -110,7 +110,9 @@ module_bindings(namespace::Module) =
 
 "Calls `visit(binding)` for each name that has been defined, imported or looked up in the module."
 @inline function foreach_binding(visit, namespace::Module)
-    for binding in module_bindings(namespace)
+    bindings = module_bindings(namespace)
+    for index in 1:length(bindings)
+        binding = bindings[index]
         binding isa Core.Binding && visit(binding)
     end
 end

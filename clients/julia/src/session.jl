@@ -12,7 +12,11 @@ struct Snapshot
     defined_count::Int
     # The OBJECTs that replies have named, and the values that hold them, by fingerprint.
     objects::Dict{UInt64,Any}
+    generated::IdDict{MethodInstance,Union{CodeInfo,Nothing}}
 end
+
+Snapshot(id::String, counter::UInt, defined_count::Int) = Snapshot(
+    id, counter, defined_count, Dict{UInt64,Any}(), IdDict{MethodInstance,Union{CodeInfo,Nothing}}())
 
 mutable struct Session
     const server::Server
@@ -62,7 +66,7 @@ function snapshot!(session::Session, counter::UInt, wanted::Vector{Named})
         extend!(session, counter, wanted)
     end
     length(session.snapshots) < MAX_SNAPSHOTS || empty!(session.snapshots)
-    return session.snapshots[counter] = Snapshot(session.tip, counter, length(session.contents.defined), Dict{UInt64,Any}())
+    return session.snapshots[counter] = Snapshot(session.tip, counter, length(session.contents.defined))
 end
 
 defines(session::Session, snapshot::Snapshot, @nospecialize(object::Named)) =

@@ -24,6 +24,9 @@ end
 "The flag for each bit of a lowered statement's `ssaflags`."
 const STATEMENT_FLAGS = (FLAG.INBOUNDS, FLAG.INLINE, FLAG.NOINLINE, PROMISE_FLAGS...)
 
+"The instructions on which a statement's flags mean something."
+const MARKED_OPS = (OP.CALL, OP.OPAQUE, OP.NEW, OP.SPLAT_NEW, OP.GOTO, OP.BRANCH, OP.BOUNDS_CHECK)
+
 function translate_flags(table::Tuple{Vararg{UInt32}}, bits::Integer)
     flags = UInt32(0)
     for bit in eachindex(table)
@@ -137,8 +140,10 @@ function variable!(writer::BodyWriter, slot::Int)
     return writer.variables[slot] = pack_operand(OPERAND.SLOT, length(writer.slots) - 1)
 end
 
-block(writer::BodyWriter, statement::Int) =
-    statement in eachindex(writer.blocks) ? pack_operand(OPERAND.BLOCK, writer.blocks[statement]) : throw(Unexportable())
+function block(writer::BodyWriter, statement::Int)
+    statement in eachindex(writer.blocks) || throw(Unexportable())
+    return pack_operand(OPERAND.BLOCK, writer.blocks[statement])
+end
 
 "Adds an instruction with the operands that were pushed since the stack had the height `base`, and gives its result."
 function finish_instruction!(writer::BodyWriter, op::Int, base::Int)
@@ -147,8 +152,8 @@ function finish_instruction!(writer::BodyWriter, op::Int, base::Int)
     push!(writer.operand_counts, length(stack) - base)
     append!(writer.operands, view(stack, base+1:length(stack)))
     resize!(stack, base)
-    marked = op in (OP.CALL, OP.OPAQUE, OP.NEW, OP.SPLAT_NEW, OP.GOTO, OP.BRANCH, OP.BOUNDS_CHECK)
-    push!(writer.flags, marked ? translate_flags(STATEMENT_FLAGS, get(writer.source.ssaflags, statement, UInt32(0))) : 0)
+    marks = op in MARKED_OPS ? get(writer.source.ssaflags, statement, UInt32(0)) : UInt32(0)
+    push!(writer.flags, translate_flags(STATEMENT_FLAGS, marks))
     push!(writer.statements, statement)
     return pack_operand(OPERAND.RESULT, length(writer.ops) - 1)
 end
@@ -169,7 +174,8 @@ function add_statement!(writer::BodyWriter, @nospecialize(statement))::UInt32
     elseif statement isa GotoNode
         return emit!(writer, OP.GOTO, block(writer, statement.label))
     elseif statement isa GotoIfNot
-        return emit!(writer, OP.BRANCH, operand!(writer, statement, 1), block(writer, next), block(writer, statement.dest))
+        condition = operand!(writer, statement, 1)
+        return emit!(writer, OP.BRANCH, condition, block(writer, next), block(writer, statement.dest))
     elseif statement isa EnterNode
         body, handler = block(writer, next), block(writer, statement.catch_dest)
         return isdefined(statement, :scope) ? emit!(writer, OP.ENTER, body, handler, operand!(writer, statement, 2)) :
@@ -190,10 +196,9 @@ end
 
 "Variables are read where Julia reads them, since a read can throw, and a later one can give another value."
 function read_now!(writer::BodyWriter, operand::UInt32)
-    changeable = operand_kind(operand) in (OPERAND.SLOT, OPERAND.GLOBAL, OPERAND.STATIC)
-    source = writer.source.code[writer.statement]
-    settled = source isa GlobalRef && is_system_constant(source)
-    return changeable && !settled || operand_kind(operand) == STATEMENT_OPERAND ? emit!(writer, OP.COPY, operand) : operand
+    operand_kind(operand) in (OPERAND.RESULT, OPERAND.ARGUMENT, OPERAND.CONSTANT) && return operand
+    statement = writer.source.code[writer.statement]
+    return statement isa GlobalRef && is_system_constant(statement) ? operand : emit!(writer, OP.COPY, operand)
 end
 
 is_system_constant(reference::GlobalRef) = (reference.mod === Core || reference.mod === Base) &&
@@ -255,8 +260,11 @@ function add_expression!(writer::BodyWriter, expression::Expr)
     for index in eachindex(args)
         argument = args[index]
         (op == OP.BOUNDS_CHECK || op == OP.LEAVE && argument === nothing) && continue
-        is_library = index == library && Meta.isexpr(argument, :call)
-        push!(stack, is_library ? pack_operand(OPERAND.CONSTANT, syntax!(writer, expression, index)) : operand!(writer, expression, index))
+        if index == library && Meta.isexpr(argument, :call)
+            push!(stack, pack_operand(OPERAND.CONSTANT, syntax!(writer, expression, index)))
+        else
+            push!(stack, operand!(writer, expression, index))
+        end
     end
     encoder.scope = outer_scope
     result = finish_instruction!(writer, op, base)

@@ -94,7 +94,8 @@ function update_methods!(changes::Changes, tables::Vector{MethodTable}, known::B
     isempty(added) && earlier != AS_SAVED && return nothing
     is_new = Base.IdSet{Method}(added)
     add_outranks!(writer, visible) do rival, method
-        unsaid = rival in is_new || method in is_new || earlier == AS_SAVED && ranking_image(images, rival, method) === nothing
+        unsaid = rival in is_new || method in is_new ||
+            earlier == AS_SAVED && ranking_image(images, rival, method) === nothing
         unsaid && is_visible(rival, counter)
     end
 end

@@ -32,7 +32,8 @@ function add_type!(writer::ModuleWriter, name::TypeName)
     for index in eachindex(variables)
         append!(parameters, within(() -> variable!(encoder, variables[index]), encoder, variables[1:index-1], nothing))
     end
-    supertype_term, bits = type_under!(encoder, variables, type.super), kind == TYPE_KIND.PRIMITIVE ? 8 * Core.sizeof(type) : 0
+    supertype_term = type_under!(encoder, variables, type.super)
+    bits = kind == TYPE_KIND.PRIMITIVE ? 8 * Core.sizeof(type) : 0
     put_message!(out, MODULE.types) do
         put_number!(out, TYPE_DEFINITION.name, name!(encoder, name))
         put_number!(out, TYPE_DEFINITION.kind, kind)

@@ -67,7 +67,8 @@ function ranking_image(images::Images, a::Method, b::Method)
     return first === system ? second : second === system || first === second ? first : nothing
 end
 
-all_methods(tables::Vector{MethodTable}) = Method[method_of(entry) for table in tables for entry in table_entries(table)]
+all_methods(tables::Vector{MethodTable}) =
+    Method[method_of(entry) for table in tables for entry in table_entries(table)]
 
 function hints(images::Images)
     # The names in an export depend on load order only where two packages share a name.

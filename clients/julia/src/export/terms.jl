@@ -39,7 +39,8 @@ fingerprint(encoder::Encoder, term::UInt32) = encoder.fingerprints[term+1]
 function finish_term!(encoder::Encoder, kind::Int, base::Int, data::String = "", number::UInt32 = UInt32(0))
     (; out, stack, fingerprints) = encoder
     children = view(stack, base+1:length(stack))
-    key = GC.@preserve data fingerprint(kind, (fingerprints[child+1] for child in children), pointer(data), sizeof(data), number)
+    inner = (fingerprints[child+1] for child in children)
+    key = GC.@preserve data fingerprint(kind, inner, pointer(data), sizeof(data), number)
     term = get!(encoder.indices, key, length(fingerprints) % UInt32)
     if term == length(fingerprints)
         push!(fingerprints, key)
@@ -194,8 +195,8 @@ function value!(encoder::Encoder, @nospecialize(value))::UInt32
     end
     type = typeof(value)
     isprimitivetype(type) && return bits!(encoder, value)
-    transparent = value isa SimpleVector || !(ismutabletype(type) || value isa Union{GenericMemoryRef,Core.OpaqueClosure})
-    transparent && has_room(encoder) || return object!(encoder, value)
+    has_identity = ismutabletype(type) && !(value isa SimpleVector) || value isa Union{GenericMemoryRef,OpaqueClosure}
+    (has_identity || !has_room(encoder)) && return object!(encoder, value)
     base = length(encoder.stack)
     push!(encoder.stack, closed_type!(encoder, type))
     for index in 1:(value isa SimpleVector ? length(value) : nfields(value))
@@ -260,7 +261,8 @@ function holder!(encoder::Encoder, @nospecialize(value))
     (; holder, stack) = encoder
     if holder === nothing
         isprimitivetype(typeof(value)) || throw(Unexportable())
-        return term!(encoder, KIND.SYNTAX, symbol!(encoder, :bits), term!(encoder, KIND.STRING; data = raw_bytes(value)))
+        bytes = term!(encoder, KIND.STRING; data = raw_bytes(value))
+        return term!(encoder, KIND.SYNTAX, symbol!(encoder, :bits), bytes)
     end
     base = length(stack)
     push!(stack, symbol!(encoder, :held))

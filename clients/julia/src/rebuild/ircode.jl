@@ -55,7 +55,8 @@ function rebuild(decoder::Decoder, code::Span)
         start = stop
     end
     debuginfo = debug_info(decoder, instance, body)
-    stream = CC.InstructionStream(statements, types, fill!(Vector{CC.CallInfo}(undef, count), CC.NoCallInfo()), debuginfo.codelocs, flags)
+    infos = fill!(Vector{CC.CallInfo}(undef, count), CC.NoCallInfo())
+    stream = CC.InstructionStream(statements, types, infos, debuginfo.codelocs, flags)
     worlds = CC.WorldRange(decoder.snapshot.counter, decoder.snapshot.counter)
     ir = CC.IRCode(stream, control_flow(body, statements), debuginfo, argument_types(decoder, code), Expr[],
         static_parameters(decoder, code), worlds)
@@ -82,7 +83,8 @@ function static_parameters(decoder::Decoder, code::Span)
         message = field.content
         known = number(message, STATIC_PARAMETER.value)
         if known === nothing
-            type = bounded_type(term_field(decoder, message, STATIC_PARAMETER.lower), term_field(decoder, message, STATIC_PARAMETER.upper))
+            lower = term_field(decoder, message, STATIC_PARAMETER.lower)
+            type = bounded_type(lower, term_field(decoder, message, STATIC_PARAMETER.upper))
             push!(parameters, CC.VarState(type, number(message, STATIC_PARAMETER.always_defined) === nothing))
         else
             push!(parameters, CC.VarState(Core.Const(value(decoder, known)), false))
@@ -127,17 +129,22 @@ function statement(decoder::Decoder, op::UInt32, operands::Operands, @nospeciali
     head === nothing || return expression(head, operand_list(decoder, operands, 1:count))
     op == OP.GOTO && return GotoNode(block_number(operands[1]))
     op == OP.BRANCH && return GotoIfNot(operand(decoder, operands[1]), block_number(operands[3]))
-    op == OP.PHI && return PhiNode(Int32[block_number(operands[at]) for at in 1:2:count], operand_list(decoder, operands, 2:2:count))
+    op == OP.PHI && return phi(decoder, operands)
     op == OP.RETURN && return ReturnNode(operand(decoder, operands[1]))
     op == OP.UNREACHABLE && return ReturnNode()
     op == OP.COPY && return operand(decoder, operands[1])
     op == OP.PI && return PiNode(operand(decoder, operands[1]), type)
     op == OP.PHI_C && return PhiCNode(operand_list(decoder, operands, 1:count))
     op == OP.UPSILON && return count == 0 ? UpsilonNode() : UpsilonNode(operand(decoder, operands[1]))
-    op == OP.OPAQUE && return opaque(unquote(operand(decoder, operands[1]))::Symbol, operand_list(decoder, operands, 2:count))
+    op == OP.OPAQUE && return opaque(operand_list(decoder, operands, 1:count))
     op == OP.ENTER || bad_reply("has an instruction that optimised code cannot have")
     handler = block_number(operands[2])
     return count == 2 ? EnterNode(handler) : EnterNode(handler, operand(decoder, operands[3]))
+end
+
+function phi(decoder::Decoder, operands::Operands)
+    edges = Int32[block_number(operands[at]) for at in 1:2:length(operands)]
+    return PhiNode(edges, operand_list(decoder, operands, 2:2:length(operands)))
 end
 
 unquote(@nospecialize(code)) = code isa QuoteNode ? code.value : code
@@ -154,7 +161,8 @@ unquote(@nospecialize(code)) = code isa QuoteNode ? code.value : code
     return new_expression(head, arguments)
 end
 
-function opaque(head::Symbol, arguments::Vector{Any})
+function opaque(arguments::Vector{Any})
+    head = unquote(popfirst!(arguments))::Symbol
     if head === :foreigncall
         arguments[5] = QuoteNode(unquote(arguments[5]))
     elseif head in (:loopinfo, :new_opaque_closure)

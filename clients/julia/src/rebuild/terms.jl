@@ -130,7 +130,7 @@ end
 
 function build(decoder::Decoder, term::Term)
     kind = term.kind
-    kind == KIND.DATA && return apply_type((child_value(decoder, term, 1)::TypeName).wrapper, child_values(decoder, term, 2))
+    kind == KIND.DATA && return build_data(child_value(decoder, term, 1)::TypeName, child_values(decoder, term, 2))
     kind == KIND.SYMBOL && return Symbol(data(decoder, term))
     kind == KIND.STRING && return data(decoder, term)
     kind == KIND.BOTTOM && return Union{}
@@ -145,7 +145,7 @@ function build(decoder::Decoder, term::Term)
     kind == KIND.NAMESPACE && return as_module(namespace(decoder, term))
     kind == KIND.NAME && return named(decoder, term)
     kind == KIND.OBJECT && return find_object(decoder, term)
-    kind == KIND.GLOBAL && return GlobalRef(child_value(decoder, term, 1)::Module, child_value(decoder, term, 2)::Symbol)
+    kind == KIND.GLOBAL && return build_global(decoder, term)
     kind == KIND.METHOD && return find_method(decoder, term)
     kind == KIND.INSTANCE && return specialize(child_value(decoder, term, 1)::Method, child_value(decoder, term, 2))
     kind == KIND.SYNTAX && return build_syntax(decoder, term)
@@ -160,13 +160,20 @@ function child_values(decoder::Decoder, term::Term, from::Int)
     return values
 end
 
-apply_type(@nospecialize(constructor), parameters::Vector{Any}) = isempty(parameters) && constructor !== Tuple ? constructor :
+apply_type(@nospecialize(constructor), parameters::Vector{Any}) =
     @ccall jl_apply_type(constructor::Any, parameters::Ptr{Any}, length(parameters)::Csize_t)::Any
+
+build_data(name::TypeName, parameters::Vector{Any}) =
+    isempty(parameters) && name !== Tuple.name ? name.wrapper : apply_type(name.wrapper, parameters)
+
+build_global(decoder::Decoder, term::Term) =
+    GlobalRef(child_value(decoder, term, 1)::Module, child_value(decoder, term, 2)::Symbol)
 
 build_vararg(decoder::Decoder, term::Term) = Core.apply_type(Vararg, child_values(decoder, term, 1)...)
 
 function build_where(decoder::Decoder, term::Term)
-    variable = Core._typevar(child_value(decoder, term, 1)::Symbol, child_value(decoder, term, 2), child_value(decoder, term, 3))
+    name = child_value(decoder, term, 1)::Symbol
+    variable = Core._typevar(name, child_value(decoder, term, 2), child_value(decoder, term, 3))
     push!(decoder.scope, variable)
     body = child_value(decoder, term, 4)
     pop!(decoder.scope)
@@ -197,7 +204,8 @@ end
 @inline function literal(decoder::Decoder, index::UInt32)
     constant = value(decoder, index)
     constant isa Union{Function,Type,Number,Nothing,String,Tuple,Char,SimpleVector,MethodInstance} && return constant
-    return term_at(decoder, index).kind in (KIND.SYNTAX, KIND.GLOBAL, KIND.BOUND, KIND.METHOD) ? constant : QuoteNode(constant)
+    is_code = term_at(decoder, index).kind in (KIND.SYNTAX, KIND.GLOBAL, KIND.BOUND, KIND.METHOD)
+    return is_code ? constant : QuoteNode(constant)
 end
 
 as_module(owner::Union{Module,Qualifier}) = owner isa Module ? owner : something(owner.owner, Main)
@@ -210,7 +218,8 @@ end
 
 function owner(decoder::Decoder, index::UInt32)::Union{Module,Qualifier}
     term = term_at(decoder, index)
-    return is_qualifier(child_value(decoder, term, 1)::Symbol) ? namespace(decoder, term) : value(decoder, index)::Module
+    name = child_value(decoder, term, 1)::Symbol
+    return is_qualifier(name) ? namespace(decoder, term) : value(decoder, index)::Module
 end
 
 "The type name or method table that a NAME or GLOBAL term names."
@@ -222,7 +231,8 @@ function resolve(decoder::Decoder, owner::Union{Owner,Qualifier}, name::Symbol)
     found === nothing || return found
     # An image's unbound objects got their names in the process that exported it. Exporting again gives the same ones.
     for top in decoder.session.images.tops
-        owner isa Qualifier && startswith(String(owner.label), "#unbound $(nameof(top)) ") && export_image(decoder.session.images, top)
+        owner isa Qualifier && startswith(String(owner.label), "#unbound $(nameof(top)) ") || continue
+        export_image(decoder.session.images, top)
     end
     found = find_named(owner, name)
     return found === nothing ? bad_reply("names `$name`, which this process does not have") : found
@@ -232,7 +242,7 @@ function find_method(decoder::Decoder, term::Term)
     table = length(term.children) == 1 ? Core.methodtable : named(decoder, term_at(decoder, child(decoder, term, 2)))
     signature = child_value(decoder, term, 1)
     method = method_at(table::MethodTable, signature, decoder.snapshot.counter)
-    method === nothing && bad_reply("names a method that this process does not have: $(invokelatest(repr, signature)::String)")
+    method === nothing && bad_reply("names a method that this process does not have: $(shown(signature))")
     return method
 end
 
@@ -250,4 +260,4 @@ end
 
 "A generator makes new objects each time it runs, so it runs once for a world."
 remembered_code(snapshot::Snapshot, instance::MethodInstance) =
-    get!(() -> generated_code(instance, snapshot.counter), snapshot.objects, objectid(instance) % UInt64)::Union{CodeInfo,Nothing}
+    get!(() -> generated_code(instance, snapshot.counter), snapshot.generated, instance)

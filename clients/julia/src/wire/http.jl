@@ -65,9 +65,9 @@ function receive!(connection::Connection)
     count = 0
     while count == 0
         await(connection, POLLIN)
-        count = transferred(GC.@preserve buffer @ccall recv(
-            connection.descriptor::RawFD, pointer(buffer, kept + 1)::Ptr{UInt8}, (length(buffer) - kept)::Csize_t, 0::Cint
-        )::Int)
+        free, room = pointer(buffer, kept + 1), length(buffer) - kept
+        count = GC.@preserve buffer transferred(
+            @ccall recv(connection.descriptor::RawFD, free::Ptr{UInt8}, room::Csize_t, 0::Cint)::Int)
     end
     connection.start, connection.stop = 1, kept + count + 1
     return nothing
@@ -105,7 +105,8 @@ end
 
 "The number that follows the first `skipped` bytes of the line."
 function read_integer(line::Span, skipped::Int, base::Int)
-    return GC.@preserve line Int(@ccall strtol((pointer(line) + skipped)::Ptr{UInt8}, C_NULL::Ptr{Cvoid}, base::Cint)::Clong)
+    digits = pointer(line) + skipped
+    return GC.@preserve line Int(@ccall strtol(digits::Ptr{UInt8}, C_NULL::Ptr{Cvoid}, base::Cint)::Clong)
 end
 
 """

@@ -22,12 +22,12 @@ function Server(url::String, token::String)
     parts = match(r"^(https?)://((?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?)(/[!-~]*?)??/*\z"a, url)
     part(index::Int) = String(something(parts[index], ""))
     port = parts === nothing ? 0 : something(tryparse(Int, part(5)), 80)
-    0 < port < 65536 || throw(ArgumentError("INFERRY_URL is \"$(escape_string(url))\", and should look like $DEFAULT_URL"))
+    0 < port < 65536 || throw(ArgumentError("INFERRY_URL is $(shown(url)), and should look like $DEFAULT_URL"))
     all(in(0x21:0x7e), codeunits(token)) || throw(ArgumentError("INFERRY_TOKEN may hold only visible ASCII characters"))
     authorization = isempty(token) ? "" : "authorization: Bearer $token\r\n"
-    headers = " HTTP/1.1\r\nhost: $(part(2))\r\ncontent-type: $PROTOBUF\r\naccept: $PROTOBUF\r\n$(authorization)content-length: "
+    headers = " HTTP/1.1\r\nhost: $(part(2))\r\ncontent-type: $PROTOBUF\r\n$(authorization)content-length: "
     direct = part(1) == "http" && Sys.isunix()
-    return Server(url, token, direct, part(3) * part(4), port, rstrip(part(6), '/'), headers, Connection[], ReentrantLock())
+    return Server(url, token, direct, part(3) * part(4), port, part(6), headers, Connection[], ReentrantLock())
 end
 
 """
@@ -69,7 +69,7 @@ function post_direct!(on_data::F, server::Server, route::String, message::Bytes,
 end
 
 function post_with_downloads!(downloads::Module, server::Server, route::String, message::Bytes, body::Bytes)
-    headers = ["content-type" => PROTOBUF, "accept" => PROTOBUF]
+    headers = ["content-type" => PROTOBUF]
     isempty(server.token) || push!(headers, "authorization" => "Bearer $(server.token)")
     output = IOBuffer()
     url = rstrip(server.url, '/') * route
@@ -81,8 +81,8 @@ end
 
 function unreachable(server::Server, @nospecialize(cause))
     explanation = cause isa EOFError ? "it closed the connection" : invokelatest(sprint, showerror, cause)::String
-    return InferryError("UNREACHABLE",
-        "cannot reach the Inferry server at $(server.url) ($explanation). Start one with `inferry serve`, or set INFERRY_URL")
+    advice = "Start one with `inferry serve`, or set INFERRY_URL"
+    return InferryError("UNREACHABLE", "cannot reach the Inferry server at $(server.url) ($explanation). $advice")
 end
 
 reported(error::Span) = InferryError(text(content(error, ERROR.reason)), text(content(error, ERROR.message)))

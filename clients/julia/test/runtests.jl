@@ -1,0 +1,17 @@
+# Tests the client against a real server. INFERRY_BIN names the `inferry` binary:
+#
+#   INFERRY_BIN=target/debug/inferry julia --project=clients/julia clients/julia/test/runtests.jl [FILE...]
+
+using Inferry, Test
+
+include("support.jl")
+
+const FILES = ["lint.jl", "transport.jl", "code.jl", "worlds.jl", "contexts.jl", "processes.jl", "corpus.jl"]
+
+with_server() do server
+    @testset "Inferry" verbose = true begin
+        @testset "$file" for file in (isempty(ARGS) ? FILES : ARGS)
+            include(file)
+        end
+    end
+end

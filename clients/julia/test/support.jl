@@ -1,0 +1,53 @@
+# Starts servers and Julia processes for the tests, and runs the code that comes back.
+
+const CC = Base.Compiler
+const PROJECT = dirname(@__DIR__)
+const REPOSITORY = dirname(dirname(PROJECT))
+
+"Runs `body(url)` with INFERRY_URL naming a new server on an empty database."
+function with_server(body; address::String = "127.0.0.1:0")
+    binary = get(() -> error("set INFERRY_BIN to the path of the inferry binary"), ENV, "INFERRY_BIN")
+    mktempdir() do folder
+        process = open(`$binary serve --listen $address --database sqlite://$folder/inferry.db`)
+        try
+            url = match(r"http://\S+", readline(process)).match
+            withenv(() -> body(url), "INFERRY_URL" => url)
+        finally
+            kill(process)
+            wait(process)
+        end
+    end
+end
+
+julia_command(options::Cmd = ``) = `$(Base.julia_cmd()[1]) --startup-file=no --project=$PROJECT $options`
+
+"What a new Julia process prints when it runs `program`."
+in_new_process(program::String, options::Cmd = ``) =
+    readchomp(pipeline(`$(julia_command(options)) -e $("using Inferry\n" * program)`; stderr))
+
+signature_of(call::Tuple) = Tuple{map(Core.Typeof, call)...}
+
+"The verified code and return type for a call, given as the function and its arguments."
+function compiled(call...; options...)
+    ir, type = only(Inferry.code_ircode_by_type(signature_of(call); options...))
+    CC.verify_ir(ir)
+    return ir, type
+end
+
+"Runs the code of a function that has no fields."
+function run_code(ir::CC.IRCode, arguments...)
+    ir = CC.copy(ir)
+    ir.argtypes[1] = Tuple{}
+    return Core.OpaqueClosure(ir)(arguments...)
+end
+
+"What Inferry's code for the call returns."
+outcome(f, arguments...; options...) = run_code(first(compiled(f, arguments...; options...)), arguments...)
+
+invoked_methods(ir::CC.IRCode) = Method[s.args[1].def for s in ir.stmts.stmt if Meta.isexpr(s, :invoke)]
+
+"The methods and lines that a statement came through, outermost first."
+function scopes(ir::CC.IRCode, index::Int)
+    nodes = Base.IRShow.buildLineInfoNode(ir.debuginfo, nothing, index)
+    return [(Base.IRShow.method_name(node), Int(node.line)) for node in nodes]
+end
