@@ -13,6 +13,11 @@ end
 function compile_batch(query::Query, @nospecialize(progress::Union{IO,Nothing}))
     batch = Batch(query, progress, fill!(Vector{Any}(undef, length(query.target::Vector{Any})), nothing), 0)
     recovering(() -> run_rounds!(batch))
+    for (index, outcome) in pairs(batch.outcomes)
+        outcome isa InferryError || continue
+        single = Query((query.target::Vector{Any})[index], query.context, query.counter, query.output)
+        batch.outcomes[index] = refused_outcome(single, outcome)
+    end
     return batch.outcomes
 end
 
@@ -54,7 +59,7 @@ end
 "The outcome for one signature, or `nothing` if it had needs, whose answers are then in `answers`."
 function batch_outcome!(answers::Bytes, answered::Set{String}, prepared::Prepared, message::Span)
     (; session, snapshot), failure = prepared, content(message, COMPILE_BATCH_RESPONSE.error)
-    sizeof(failure) > 0 && return matches_nothing(reported(failure)) ? Any[] : reported(failure)
+    sizeof(failure) > 0 && return reported(failure)
     reply = content(message, COMPILE_BATCH_RESPONSE.response)
     needs = contents(reply, COMPILE_RESPONSE.needs)
     for need in needs

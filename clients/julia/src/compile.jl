@@ -60,7 +60,8 @@ function compile_once(query::Query)
         reply = try
             post(session.server, "/v1/compile", message)
         catch err
-            matches_nothing(err) ? (return Any[]) : rethrow()
+            outcome = err isa InferryError ? refused_outcome(query, err) : err
+            outcome isa Vector{Any} ? (return outcome) : rethrow()
         end
         @lock LOCK begin
             needs = contents(reply, COMPILE_RESPONSE.needs)
@@ -73,8 +74,22 @@ function compile_once(query::Query)
     too_many_rounds()
 end
 
-"For such a signature Base gives no results, and no error."
-matches_nothing(@nospecialize(err)) = err isa InferryError && err.reason == "NO_METHOD"
+"Base's results where the server refuses and Base does not, and otherwise the error."
+function refused_outcome(query::Query, err::InferryError)
+    (; target, context, counter, output) = query
+    err.reason == "NO_METHOD" && return Any[]
+    err.reason == "NO_BODY" || return err
+    target isa MethodInstance && return Any[output == OUTPUT.TYPES ? Any : Pair(target.def::Method, Any)]
+    # Some of the methods that match may have code.
+    overlay = context === nothing ? nothing : context.method_table
+    table = overlay === nothing ? CC.InternalMethodTable(counter) : CC.OverlayMethodTable(counter, overlay)
+    found = Any[]
+    for match in (CC.findall(target, table; limit = -1)::CC.MethodLookupResult).matches
+        instance = specialize((match::Core.MethodMatch).method, match.spec_types)
+        append!(found, compile(Query(instance, context, counter, output)))
+    end
+    return found
+end
 
 too_many_rounds() = bad_reply("still has needs after $MAX_ROUNDS rounds of answers")
 

@@ -16,6 +16,7 @@ struct Context
     # The terms that `message` refers to. A request adds its own to a copy.
     encoder::Encoder
     message::Bytes
+    method_table::Union{MethodTable,Nothing}
 end
 
 const BOUNDS_CHECKS = (:auto, :yes, :no)
@@ -51,7 +52,7 @@ function encode_context(policy::Policy)
     end
     put_number!(out, CONTEXT.no_inlining, !policy.inline)
     put_number!(out, CONTEXT.bounds_checks, findfirst(==(policy.check_bounds), BOUNDS_CHECKS)::Int - 1)
-    return Context(encoder, out)
+    return Context(encoder, out, table)
 end
 
 function put_signature!(out::Bytes, field::Int, encoder::Encoder, @nospecialize(signature))

@@ -20,7 +20,7 @@ const CELL = Ref(0)
 const ADDRESS = Ptr{Cvoid}(8)
 primitive type Wide 256 end
 const WIDE = reinterpret(Wide, (UInt128(1), UInt128(2)))
-constants() = (SETTINGS, SETTINGS.weights, CELL, ADDRESS, Val(ADDRESS), WIDE, :name, Programs, Vector, "text", 'c', -0.0)
+constants() = (SETTINGS, SETTINGS.weights, CELL, ADDRESS, Val(ADDRESS), WIDE, :name, Programs, Vector, "a", -0.0)
 @eval literal() = $(Int[])
 quoted() = :(a + b)
 

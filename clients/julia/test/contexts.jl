@@ -37,9 +37,10 @@ end
 @testset "limits and process options" begin
     @test keeps_marked(1; context = Inferry.Context(; inline = false))
     @test Inferry.return_types(Policies.open_call, (Vector{Any},)) == [Int]
-    @test Inferry.return_types(Policies.open_call, (Vector{Any},); context = Inferry.Context(; max_methods = 1)) == [Any]
-    size_with(check_bounds) = length(compiled(Policies.indexed, [1]; context = Inferry.Context(; check_bounds))[1].stmts)
-    @test size_with(:no) < size_with(:yes)
+    context = Inferry.Context(; max_methods = 1)
+    @test Inferry.return_types(Policies.open_call, (Vector{Any},); context) == [Any]
+    code_with(check_bounds) = first(compiled(Policies.indexed, [1]; context = Inferry.Context(; check_bounds)))
+    @test length(code_with(:no).stmts) < length(code_with(:yes).stmts)
     program = "print(any(s -> Meta.isexpr(s, :invoke), Inferry.code_ircode(x -> x + 1, (Int,))[1][1].stmts.stmt))"
     @test in_new_process(program, `--inline=no`) == "true"
 end

@@ -40,6 +40,6 @@ end
     tables = filter(name -> isdefined(Inferry, Symbol(name)), keys(declared))
     @test length(tables) > 25
     for name in tables
-        @test issubset(pairs(getglobal(Inferry, Symbol(name))), declared[name])
+        @test isempty(setdiff(collect(pairs(getglobal(Inferry, Symbol(name)))), declared[name]))
     end
 end

@@ -36,11 +36,11 @@ term_field(decoder::Decoder, message::Span, id::Int) = value(decoder, something(
 
 return_type(decoder::Decoder, code::Span) = term_field(decoder, code, CODE.return_type)
 
-"`IRCode => return type`, or `Method => Any` for a method with no code, as in Base."
+"`IRCode => return type`, as in Base."
 function rebuild(decoder::Decoder, code::Span)
     instance = term_field(decoder, code, CODE.instance)::MethodInstance
     method, body = instance.def::Method, Body(content(code, CODE.body))
-    isempty(body.ops) && return Pair{Method,DataType}(method, Any)
+    isempty(body.ops) && bad_reply("has no code")
     # An opaque instruction may mention the static parameters that the signature leaves open.
     method.sig isa UnionAll && append!(decoder.scope, type_variables(method.sig))
     count = length(body.ops)
