@@ -33,6 +33,8 @@ pub struct Summary {
     pub loose: u32,
     /// Whether a `Free` variable occurs inside.
     pub has_free: bool,
+    /// Whether an `Object` occurs inside.
+    pub has_object: bool,
     /// Whether this is the type of some value: Julia's `isconcretetype`.
     pub concrete: bool,
     /// Whether no other handle denotes an equal type, given that the other is `exact` too.
@@ -46,13 +48,21 @@ const LONGEST_ORDERED_SYMBOL: usize = 64;
 
 impl Summary {
     pub(super) fn of(universe: &Universe, node: &Node) -> Self {
-        let mut summary =
-            Self { loose: 0, has_free: false, concrete: false, exact: true, nesting: 0, size: Size::default() };
+        let mut summary = Self {
+            loose: 0,
+            has_free: false,
+            has_object: false,
+            concrete: false,
+            exact: true,
+            nesting: 0,
+            size: Size::default(),
+        };
         let mut children = 0u16;
         node.for_each_child(|child| {
             let inner = universe.summary(child);
             summary.loose = summary.loose.max(inner.loose);
             summary.has_free |= inner.has_free;
+            summary.has_object |= inner.has_object;
             summary.exact &= inner.exact;
             summary.nesting = summary.nesting.max(inner.nesting + 1);
             summary.size = summary.size.max(inner.size);
@@ -85,6 +95,7 @@ impl Summary {
                     size.depth = size.depth.saturating_add(1);
                 }
             }
+            Node::Object { .. } => summary.has_object = true,
             Node::Bound(index) => summary.loose = index.saturating_add(1),
             Node::Free { .. } => (summary.loose, summary.has_free) = (0, true),
             Node::Bits { ty: Term::INT64, bits } => {
