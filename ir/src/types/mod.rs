@@ -3,6 +3,7 @@
 mod apply;
 mod build;
 mod intersect;
+mod join;
 mod nominal;
 mod query;
 mod substitute;

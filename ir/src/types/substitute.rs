@@ -35,10 +35,13 @@ impl Universe {
             Some(0) => return true,
             Some(_) => {}
         }
+        crate::recurse(|| self.any_part(term, |part, binders| self.occurs(index + binders, part)))
+    }
+
+    /// Whether `test` holds for a child, as [`Universe::for_each_part`] gives them.
+    pub(super) fn any_part(&self, term: Term, test: impl Fn(Term, u32) -> bool) -> bool {
         let mut found = false;
-        crate::recurse(|| {
-            self.for_each_part(term, |part, binders| found = found || self.occurs(index + binders, part))
-        });
+        self.for_each_part(term, |part, binders| found = found || test(part, binders));
         found
     }
 

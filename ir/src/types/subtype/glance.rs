@@ -20,7 +20,7 @@ fn all(answers: impl Iterator<Item = Option<bool>>) -> Option<bool> {
 impl Universe {
     /// Whether `a <: b`, if that is plain to see.
     #[inline]
-    pub(super) fn glance(&self, a: Term, b: Term) -> Option<bool> {
+    pub(in crate::types) fn glance(&self, a: Term, b: Term) -> Option<bool> {
         if b == Term::ANY || a == Term::BOTTOM || a == b && self.summary(a).loose == 0 {
             return Some(true);
         }
@@ -99,14 +99,14 @@ impl Universe {
 
     /// Whether `a` and `b` are equal, if that is plain to see.
     #[inline]
-    pub(super) fn glance_equal(&self, a: Term, b: Term) -> Option<bool> {
+    pub(in crate::types) fn glance_equal(&self, a: Term, b: Term) -> Option<bool> {
         let (left, right) = (self.summary(a), self.summary(b));
         let comparable = a == b || left.exact && right.exact && !left.has_free && !right.has_free;
         (comparable && left.loose == 0 && right.loose == 0).then_some(a == b)
     }
 
     /// Whether `ty` may have a union in a covariant position.
-    pub(super) fn may_distribute(&self, ty: Term) -> bool {
+    pub(in crate::types) fn may_distribute(&self, ty: Term) -> bool {
         match self[ty] {
             Node::Data { name, .. } => name == TypeName::TUPLE && !self.is_concrete(ty),
             _ => true,
