@@ -142,16 +142,23 @@ impl Universe {
             self.check_bounds(variable, &parameters[..at], parameter)?;
         }
         match *parameters {
-            [names, types] if name == TypeName::NAMED_TUPLE && self.is_closed(names) => self.check_names(names, types),
+            [names, types] if name == TypeName::NAMED_TUPLE && self.is_closed(names) && self.is_closed(types) => self.check_names(names, types),
+            [atomicity, _, space] if matches!(name, TypeName::MEMORY | TypeName::MEMORY_REF) => {
+                let is_not = |&(value, wanted): &(Term, TypeName)| {
+                    !self.is_variable(value) && self.name_of(self.type_of(value)) != Some(wanted)
+                };
+                let invalid = [(atomicity, TypeName::SYMBOL), (space, TypeName::ADDR_SPACE)].into_iter().find(is_not);
+                invalid.map_or(Ok(()), |(value, _)| Err(ApplyError::InvalidParameter(value)))
+            }
             _ => Ok(()),
         }
     }
 
     fn check_bounds(&self, variable: Variable, earlier: &[Term], parameter: Term) -> Checked {
-        if (variable.lower, variable.upper) == (Term::BOTTOM, Term::ANY) || !self.is_closed(parameter) {
+        let (lower, upper) = (self.instantiate(variable.lower, earlier, 0)?, self.instantiate(variable.upper, earlier, 0)?);
+        if (lower, upper) == (Term::BOTTOM, Term::ANY) || !self.is_closed(parameter) {
             return Ok(());
         }
-        let [lower, upper] = [variable.lower, variable.upper].map(|bound| self.substitute(bound, earlier));
         let within = self.is_type(parameter)
             && (!self.is_closed(lower) || self.is_subtype(lower, parameter))
             && (!self.is_closed(upper) || self.is_subtype(parameter, upper));

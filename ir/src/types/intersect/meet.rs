@@ -102,8 +102,8 @@ impl<'u> Unknowns<'u> {
         }
         if descendant.is_kind() {
             // No type says "a `DataType` that is also a `Type{T}`", so one of the two has to do.
-            let is_variable = self.id(wanted[0]).is_some();
-            return self.giving_if(is_variable || universe.type_of(wanted[0]) == descendant, ancestor);
+            let may_collapse = !universe.is_closed(wanted[0]) && !matches!(universe[wanted[0]], Node::Data { .. });
+            return self.giving_if(may_collapse || universe.type_of(wanted[0]) == descendant, ancestor);
         }
         let possible = universe.parameters_as(descendant, name).is_some_and(|own| self.unify_all(own, wanted, 0));
         self.giving_if(possible, descendant)

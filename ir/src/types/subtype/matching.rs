@@ -80,7 +80,8 @@ impl Universe {
                 StaticParameter::Known(value) => self.substitute(upper, &[value]),
                 StaticParameter::Within { .. } => self.quantify_covering(variable, upper),
             });
-        if self.is_type(closed) && self.is_closed(closed) { closed } else { Term::ANY }
+        // A variable that meets a type as an argument becomes its kind, even if its bound is a `Type{T}`.
+        if self.is_type(closed) && self.is_closed(closed) && !self.tells_types_apart(closed) { closed } else { Term::ANY }
     }
 
     /// Whether every call that `arguments` covers has the same types where `signature` has variables.
@@ -126,16 +127,25 @@ impl<'u> Solver<'u> {
     fn finding(&self, id: Id, uniform: bool) -> Finding {
         let opened = self.get(id);
         let facts = opened.facts;
+        // Such a variable is the type of the argument that it meets.
+        let names_argument = || {
+            facts.always_met
+                && opened.declared.lower == Term::BOTTOM
+                && self.universe.covariant_uses(0, opened.body).is_some()
+        };
         let value = match facts.value {
             Some(value) if uniform || facts.always_equal => self.closed_value(value),
             None if uniform => self.least_value(id),
-            None if facts.always_met && !self.universe.occurs_invariantly(0, opened.body) => {
+            None if names_argument() => {
                 self.common_leaf(&self.bounds(id, Side::Lower))
             }
             _ => None,
         };
-        let defined = facts.always_equal || facts.always_met;
-        value.map_or(if defined { Finding::Defined } else { Finding::Nothing }, Finding::Value)
+        match value {
+            Some(value) => Finding::Value(value),
+            None if facts.always_equal || names_argument() => Finding::Defined,
+            None => Finding::Nothing,
+        }
     }
 
     fn closed_value(&self, value: Scoped) -> Option<Term> {
@@ -149,13 +159,13 @@ impl<'u> Solver<'u> {
     /// The value that Julia gives to a variable that no position has made equal to anything.
     fn least_value(&self, id: Id) -> Option<Term> {
         let below = self.bounds(id, Side::Lower);
-        if !self.get(id).facts.invariant
-            && let Some(leaf) = self.common_leaf(&below)
-        {
-            return Some(leaf);
-        }
         if below.is_empty() {
-            return self.bounds(id, Side::Upper).contains(&Scoped::closed(Term::BOTTOM)).then_some(Term::BOTTOM);
+            let above = self.bounds(id, Side::Upper);
+            let excludes = |a: &Scoped| above.iter().any(|b| self.universe.plainly_disjoint(a.term, b.term));
+            return above.iter().any(excludes).then_some(Term::BOTTOM);
+        }
+        if !self.get(id).facts.invariant {
+            return self.common_leaf(&below);
         }
         let members: Terms = below.iter().map(|&bound| self.closed_value(bound)).collect::<Option<_>>()?;
         Some(self.universe.union(&members))

@@ -183,6 +183,15 @@ impl<'u> Solver<'u> {
         }
         match (left, right) {
             (Node::Where { .. }, Node::Bound(_) | Node::Free { .. }) => self.through_bounds(x, y, place, next),
+            (Node::Where { .. }, Node::Union(members)) if place.depth > 0 && !y.is_closed() => {
+                // A variable from further out cannot depend on those of `x`, but it can be the whole of `x`.
+                let start = self.checkpoint();
+                let (_, body) = self.open(x, false, place.depth);
+                self.subtype(body, y, place, next) || {
+                    self.restore(start);
+                    self.right_union(x, y, members, place, next)
+                }
+            }
             (Node::Where { .. }, _) => {
                 let (_, body) = self.open(x, false, place.depth);
                 self.subtype(body, y, place, next)
@@ -240,7 +249,7 @@ impl<'u> Solver<'u> {
                 }
                 solver.restore(start);
             }
-            universe.is_variable(x.term) && solver.through_bounds(x, y, place, next)
+            universe.is_variable(x.term) && solver.existential(x).is_none() && solver.through_bounds(x, y, place, next)
         })
     }
 
@@ -327,6 +336,9 @@ impl<'u> Solver<'u> {
         let opposite = if side == Side::Lower { Side::Upper } else { Side::Lower };
         if self.mentions(bound, &|other| self.get(other).depth > depth) {
             // The constraint must hold whatever the deeper variable is.
+            if let (Side::Upper, Node::Union(members)) = (side, &self.universe[bound.term]) {
+                return self.right_union(variable, bound, members, check, next);
+            }
             let (x, y) = match self.declared_bound(bound, opposite) {
                 Some(widest) => ordered(variable, widest),
                 None => return false,

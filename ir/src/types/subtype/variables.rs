@@ -190,16 +190,17 @@ impl<'u> Solver<'u> {
         Some(self.in_scope(scope, if side == Side::Lower { variable.lower } else { variable.upper }))
     }
 
-    /// The constraints on one side of a variable and its declared bound, unless that says nothing.
+    /// A variable's declared bound on one side, unless that says nothing, and then its constraints in order.
     pub fn bounds(&self, id: Id, side: Side) -> SmallVec<[Scoped; 4]> {
         let trivial = if side == Side::Lower { Term::BOTTOM } else { Term::ANY };
         let mut bounds = SmallVec::new();
-        bounds.extend(self.declared_bound(Scoped::of_variable(id), side).filter(|bound| bound.term != trivial));
         let mut at = self.get(id).facts.latest[side as usize];
         while let Some(&(bound, earlier)) = self.constraints.get(at as usize) {
             bounds.push(bound);
             at = earlier;
         }
+        bounds.extend(self.declared_bound(Scoped::of_variable(id), side).filter(|bound| bound.term != trivial));
+        bounds.reverse();
         bounds
     }
 
@@ -268,14 +269,24 @@ impl<'u> Solver<'u> {
 
     /// Whether one concrete type contains all that a variable must contain.
     fn has_leaf_below(&self, id: Id) -> bool {
-        match self.bounds(id, Side::Lower)[..] {
-            [] => true,
-            [only] if !only.is_closed() => match self.resolve(only).variable() {
+        let below = self.bounds(id, Side::Lower);
+        if below.iter().all(|bound| bound.is_closed()) {
+            return below.is_empty() || self.common_leaf(&below).is_some();
+        }
+        let contains = |high: Scoped, low: Scoped| {
+            let is_below = |floor: Scoped| low.is_closed() && floor.is_closed() && self.universe.is_subtype(low.term, floor.term);
+            low == high
+                || self.declared_bound(low, Side::Upper) == Some(high)
+                || self.declared_bound(high, Side::Lower).is_some_and(|floor| floor == low || is_below(floor))
+        };
+        let wider = |a: Scoped, &b: &Scoped| if contains(a, b) { Some(a) } else { contains(b, a).then_some(b) };
+        match below.iter().try_fold(below[0], wider) {
+            Some(widest) => match self.resolve(widest).variable() {
                 // A universal variable gets here by occurring twice itself.
                 Some(other) => self.can_be_diagonal(other) || self.is_leaf(self.get(other).declared.upper),
-                None => self.is_leaf(self.resolve(only).term),
+                None => self.is_leaf(self.resolve(widest).term),
             },
-            ref several => self.common_leaf(several).is_some(),
+            None => false,
         }
     }
 
