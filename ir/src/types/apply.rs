@@ -142,7 +142,9 @@ impl Universe {
             self.check_bounds(variable, &parameters[..at], parameter)?;
         }
         match *parameters {
-            [names, types] if name == TypeName::NAMED_TUPLE && self.is_closed(names) && self.is_closed(types) => self.check_names(names, types),
+            [names, types] if name == TypeName::NAMED_TUPLE && self.is_closed(names) && self.is_closed(types) => {
+                self.check_names(names, types)
+            }
             [atomicity, _, space] if matches!(name, TypeName::MEMORY | TypeName::MEMORY_REF) => {
                 let is_not = |&(value, wanted): &(Term, TypeName)| {
                     !self.is_variable(value) && self.name_of(self.type_of(value)) != Some(wanted)
@@ -155,7 +157,8 @@ impl Universe {
     }
 
     fn check_bounds(&self, variable: Variable, earlier: &[Term], parameter: Term) -> Checked {
-        let (lower, upper) = (self.instantiate(variable.lower, earlier, 0)?, self.instantiate(variable.upper, earlier, 0)?);
+        let (lower, upper) =
+            (self.instantiate(variable.lower, earlier, 0)?, self.instantiate(variable.upper, earlier, 0)?);
         if (lower, upper) == (Term::BOTTOM, Term::ANY) || !self.is_closed(parameter) {
             return Ok(());
         }

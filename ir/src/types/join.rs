@@ -42,8 +42,8 @@ impl Universe {
     }
 
     fn join_named(&self, a: Term, b: Term) -> Option<Term> {
-        let other = self.name_of(b)?;
-        let name = *self.lineage(self.name_of(a)?).iter().find(|&&name| self.inherits(other, name))?;
+        let holds_both = |&&name: &&TypeName| [a, b].iter().all(|&ty| self.is_subtype(ty, self.wrapper(name)));
+        let name = *self.lineage(self.name_of(a)?).iter().find(holds_both)?;
         if name == TypeName::TYPE {
             return Some(Term::TYPE);
         }

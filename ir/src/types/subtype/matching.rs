@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 
 use super::{
-    search::{Attempt, Next, Place},
+    place::{Attempt, Place},
+    search::Next,
     variables::{Id, Scoped, Side, Solver},
 };
 use crate::{Node, Term, Terms, Universe};
@@ -81,7 +82,11 @@ impl Universe {
                 StaticParameter::Within { .. } => self.quantify_covering(variable, upper),
             });
         // A variable that meets a type as an argument becomes its kind, even if its bound is a `Type{T}`.
-        if self.is_type(closed) && self.is_closed(closed) && !self.tells_types_apart(closed) { closed } else { Term::ANY }
+        if self.is_type(closed) && self.is_closed(closed) && !self.tells_types_apart(closed) {
+            closed
+        } else {
+            Term::ANY
+        }
     }
 
     /// Whether every call that `arguments` covers has the same types where `signature` has variables.
@@ -136,9 +141,7 @@ impl<'u> Solver<'u> {
         let value = match facts.value {
             Some(value) if uniform || facts.always_equal => self.closed_value(value),
             None if uniform => self.least_value(id),
-            None if names_argument() => {
-                self.common_leaf(&self.bounds(id, Side::Lower))
-            }
+            None if names_argument() => self.common_leaf(&self.bounds(id, Side::Lower)),
             _ => None,
         };
         match value {

@@ -1,8 +1,10 @@
 //! Exact subtyping. Most questions are settled from names and summaries alone (`glance`). The rest go to a
-//! backtracking search (`search`) over a stack of type variables (`variables`), which interns nothing.
+//! backtracking search (`search`) over a stack of type variables (`variables`), which substitutes nothing.
 
+mod equality;
 mod glance;
 mod matching;
+mod place;
 mod search;
 mod tuples;
 mod variables;

@@ -8,87 +8,20 @@
 
 use std::cell::Cell;
 
-use super::variables::{Id, Scoped, Side, Solver};
+use super::{
+    place::{Attempt, Case, Place, Reach},
+    variables::{Id, Scoped, Side, Solver},
+};
 use crate::{Node, Term, Terms, TypeName};
 
 /// What is left to prove.
 pub(super) type Next<'n, 'u> = &'n mut dyn FnMut(&mut Solver<'u>) -> bool;
-
-/// Identifies a covariant position of a question's left side by a hash of the path to it.
-type Site = u64;
-
-/// Restricts a question to one member of the union at a site.
-pub(super) struct Case<'a> {
-    site: Site,
-    member: usize,
-    others: Option<&'a Case<'a>>,
-}
-
-/// One attempt at a question.
-#[derive(Default)]
-pub(super) struct Attempt<'a> {
-    case: Option<&'a Case<'a>>,
-    /// The last union that was taken whole although its members could have made different choices, with its size.
-    undivided: Cell<Option<(Site, usize)>>,
-}
-
-/// How the step in hand bears on the calls that the left side covers. Only static parameters depend on it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Reach {
-    EveryCall,
-    /// The members of a union on the left must all agree, so this is as good as every call until a choice is made.
-    EachMember,
-    SomeCalls,
-}
-
-/// Where in a question a step is.
-#[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
-    attempt: &'a Attempt<'a>,
-    site: Site,
-    /// How many invariant positions lie around it.
-    pub depth: u32,
-    /// How many variables' bounds led here. Bounds that mention each other could lead on for ever.
-    hops: u8,
-    pub reach: Reach,
-    /// Whether the right side has made a choice that different members of a union on the left could make differently.
-    pub chosen: bool,
-    pub in_tuple: bool,
-}
-
-impl<'a> Place<'a> {
-    pub fn top(attempt: &'a Attempt<'a>) -> Self {
-        Self { attempt, site: 0, depth: 0, hops: 0, reach: Reach::EveryCall, chosen: false, in_tuple: false }
-    }
-
-    pub fn child(self, index: usize) -> Self {
-        Self { site: (self.site.rotate_left(29) ^ (index as Site + 1)).wrapping_mul(0x9e37_79b9_7f4a_7c15), ..self }
-    }
-
-    pub fn deeper(self) -> Self {
-        Self { depth: self.depth + 1, in_tuple: false, ..self }
-    }
-
-    pub fn reaching(self, reach: Reach) -> Self {
-        Self { reach: self.reach.max(reach), ..self }
-    }
-
-    fn member(self) -> Option<usize> {
-        let mut cases = std::iter::successors(self.attempt.case, |case| case.others);
-        cases.find(|case| case.site == self.site).map(|case| case.member)
-    }
-}
 
 impl<'u> Solver<'u> {
     pub fn decide_subtype(&mut self, a: Term, b: Term) -> bool {
         let (a, b) = (Scoped::closed(a), Scoped::closed(b));
         let goal = |solver: &mut Self, place: Place<'_>, next: Next<'_, 'u>| solver.apply_rule(a, b, place, next);
         self.in_every_case(&goal, Place::top(&Attempt::default()), None, &mut |_| true)
-    }
-
-    pub fn decide_equal(&mut self, a: Term, b: Term) -> bool {
-        let (a, b) = (Scoped::closed(a), Scoped::closed(b));
-        crate::recurse(|| self.equal_structure(a, b, Place::top(&Attempt::default()), &mut |_| true))
     }
 
     /// Proves `goal` for the whole of its left side, or else for each member of a union in it.
@@ -114,7 +47,7 @@ impl<'u> Solver<'u> {
     }
 
     /// Proves `goal` and then `next`. Once `goal` has a proof that constrains nothing, no other is tried.
-    fn with_cut(&mut self, next: Next<'_, 'u>, goal: impl FnOnce(&mut Self, Next<'_, 'u>) -> bool) -> bool {
+    pub fn with_cut(&mut self, next: Next<'_, 'u>, goal: impl FnOnce(&mut Self, Next<'_, 'u>) -> bool) -> bool {
         let start = self.checkpoint();
         let mut unconditional = false;
         let proved = goal(self, &mut |solver| {
@@ -160,7 +93,7 @@ impl<'u> Solver<'u> {
     }
 
     /// Proves `x <: y` as a question of its own, whose left side is divided into cases apart from the one around it.
-    fn separately(&mut self, x: Scoped, y: Scoped, place: Place<'_>, next: Next<'_, 'u>) -> bool {
+    pub fn separately(&mut self, x: Scoped, y: Scoped, place: Place<'_>, next: Next<'_, 'u>) -> bool {
         if x.is_closed() && y.is_closed() {
             return self.subtype(x, y, Place { chosen: false, ..place }, next);
         }
@@ -183,18 +116,12 @@ impl<'u> Solver<'u> {
         }
         match (left, right) {
             (Node::Where { .. }, Node::Bound(_) | Node::Free { .. }) => self.through_bounds(x, y, place, next),
-            (Node::Where { .. }, Node::Union(members)) if place.depth > 0 && !y.is_closed() => {
-                // A variable from further out cannot depend on those of `x`, but it can be the whole of `x`.
-                let start = self.checkpoint();
-                let (_, body) = self.open(x, false, place.depth);
-                self.subtype(body, y, place, next) || {
-                    self.restore(start);
-                    self.right_union(x, y, members, place, next)
-                }
-            }
             (Node::Where { .. }, _) => {
                 let (_, body) = self.open(x, false, place.depth);
                 self.subtype(body, y, place, next)
+            }
+            (Node::Bound(_) | Node::Free { .. }, Node::Where { .. }) if universe.name_of(y.term).is_some() => {
+                self.through_bounds(x, y, place, next)
             }
             (_, Node::Where { .. }) => {
                 let (variables, body) = self.open(y, true, place.depth);
@@ -249,7 +176,7 @@ impl<'u> Solver<'u> {
                 }
                 solver.restore(start);
             }
-            universe.is_variable(x.term) && solver.existential(x).is_none() && solver.through_bounds(x, y, place, next)
+            universe.is_variable(x.term) && solver.through_bounds(x, y, place, next)
         })
     }
 
@@ -297,22 +224,9 @@ impl<'u> Solver<'u> {
         self.equal_parts((x, own), (y, parameters), place.deeper(), next)
     }
 
-    fn equal_parts(
-        &mut self,
-        x: (Scoped, &[Term]),
-        y: (Scoped, &[Term]),
-        place: Place<'_>,
-        next: Next<'_, 'u>,
-    ) -> bool {
-        x.1.len() == y.1.len()
-            && self.each(0..x.1.len(), next, &|solver, at, next| {
-                solver.equal(solver.part(x.0, x.1[at]), solver.part(y.0, y.1[at]), place, next)
-            })
-    }
-
     /// Which of two existential variables takes a constraint between them. It is the one that may depend on the
     /// other, so constraints never form a cycle of bare variables.
-    fn yields_to(&self, a: Id, b: Id) -> bool {
+    pub fn yields_to(&self, a: Id, b: Id) -> bool {
         let rank = |id: Id| (self.get(id).facts.value.is_some(), self.get(id).depth, id);
         rank(a) > rank(b)
     }
@@ -336,9 +250,6 @@ impl<'u> Solver<'u> {
         let opposite = if side == Side::Lower { Side::Upper } else { Side::Lower };
         if self.mentions(bound, &|other| self.get(other).depth > depth) {
             // The constraint must hold whatever the deeper variable is.
-            if let (Side::Upper, Node::Union(members)) = (side, &self.universe[bound.term]) {
-                return self.right_union(variable, bound, members, check, next);
-            }
             let (x, y) = match self.declared_bound(bound, opposite) {
                 Some(widest) => ordered(variable, widest),
                 None => return false,
@@ -359,57 +270,5 @@ impl<'u> Solver<'u> {
             let (x, y) = ordered(others[at], bound);
             solver.separately(x, y, check, next)
         })
-    }
-
-    pub fn equal(&mut self, x: Scoped, y: Scoped, place: Place<'_>, next: Next<'_, 'u>) -> bool {
-        if x.is_closed() && y.is_closed() {
-            return self.universe.types_equal(x.term, y.term) && next(self);
-        }
-        if let Some(id) = self.existential(y).filter(|_| place.reach < Reach::SomeCalls) {
-            self.learn(id, |facts| facts.always_equal = true);
-        }
-        let (x, y) = (self.resolve(x), self.resolve(y));
-        if x == y {
-            return next(self);
-        }
-        let (id, offset, value) = match (self.existential(x), self.existential(y)) {
-            (Some(a), Some(b)) if x.offset < y.offset || x.offset == y.offset && self.yields_to(a, b) => {
-                (a, x.offset, y)
-            }
-            (_, Some(b)) => (b, y.offset, x),
-            (Some(a), None) => (a, x.offset, y),
-            (None, None) if x.is_closed() && y.is_closed() => return self.equal(x, y, place, next),
-            (None, None) if self.as_length(x) == self.as_length(y) => return next(self),
-            (None, None) => return self.take_step() && crate::recurse(|| self.equal_structure(x, y, place, next)),
-        };
-        let depth = self.get(id).depth;
-        if self.mentions(value, &|other| other == id || self.get(other).depth > depth) {
-            return x.offset == 0 && y.offset == 0 && self.equal_structure(x, y, place, next);
-        }
-        let value = if offset == 0 { value } else { self.as_length(value).plus(-offset) };
-        value.offset >= 0 && self.assign(id, value, place, next)
-    }
-
-    fn assign(&mut self, id: Id, value: Scoped, place: Place<'_>, next: Next<'_, 'u>) -> bool {
-        self.learn(id, |facts| facts.value = Some(value));
-        let (below, above) = (self.bounds(id, Side::Lower), self.bounds(id, Side::Upper));
-        self.each(0..below.len() + above.len(), next, &|solver, at, next| match below.get(at) {
-            Some(&lower) => solver.separately(lower, value, place, next),
-            None => solver.separately(value, above[at - below.len()], place, next),
-        })
-    }
-
-    /// Comparing parameters where possible keeps the work from doubling at each level.
-    fn equal_structure(&mut self, x: Scoped, y: Scoped, place: Place<'_>, next: Next<'_, 'u>) -> bool {
-        let universe = self.universe;
-        let repeats = |ty: Scoped| universe.tuple_shape(ty.term).is_some_and(|shape| shape.repeated.is_some());
-        match (&universe[x.term], &universe[y.term]) {
-            (Node::Data { name, parameters }, Node::Data { name: other, parameters: others })
-                if name == other && !repeats(x) && !repeats(y) =>
-            {
-                self.equal_parts((x, parameters), (y, others), place, next)
-            }
-            _ => self.separately(x, y, place, &mut |solver| solver.separately(y, x, place, next)),
-        }
     }
 }

@@ -1,7 +1,8 @@
 //! Subtyping between tuple types: first their lengths, then their elements.
 
 use super::{
-    search::{Next, Place, Reach},
+    place::{Place, Reach},
+    search::Next,
     variables::{Scoped, Solver},
 };
 use crate::{Term, TupleShape};

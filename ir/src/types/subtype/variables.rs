@@ -274,7 +274,8 @@ impl<'u> Solver<'u> {
             return below.is_empty() || self.common_leaf(&below).is_some();
         }
         let contains = |high: Scoped, low: Scoped| {
-            let is_below = |floor: Scoped| low.is_closed() && floor.is_closed() && self.universe.is_subtype(low.term, floor.term);
+            let is_below =
+                |floor: Scoped| low.is_closed() && floor.is_closed() && self.universe.is_subtype(low.term, floor.term);
             low == high
                 || self.declared_bound(low, Side::Upper) == Some(high)
                 || self.declared_bound(high, Side::Lower).is_some_and(|floor| floor == low || is_below(floor))
