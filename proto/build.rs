@@ -34,6 +34,7 @@ fn outline(ir: &FileDescriptorProto) -> FileDescriptorProto {
             ".inferry.v1.Body" => {
                 field.type_name = None;
                 field.set_type(Type::Bytes);
+                field.proto3_optional = Some(true);
             }
             _ => {}
         }

@@ -9,6 +9,9 @@ pub trait Scope {
     /// The latest type defined under this symbol in the namespace.
     fn type_named(&self, namespace: Term, name: Term) -> Option<TypeName>;
 
+    /// The type with this identity among all that were defined under the symbol, even if a later one hides it.
+    fn type_identified(&self, namespace: Term, name: Term, identity: Digest) -> Option<TypeName>;
+
     /// What the symbol means in the namespace, after imports and `using`s are followed.
     fn resolve(&self, namespace: Term, name: Term) -> Meaning;
 }

@@ -9,8 +9,11 @@ mod definitions;
 mod digest;
 mod interner;
 mod intrinsic;
+mod link;
 mod term;
+mod text;
 mod types;
+mod verify;
 
 pub use builtin::Builtin;
 pub use code::*;
@@ -18,8 +21,11 @@ pub use definitions::*;
 pub use digest::{Digest, Digester};
 pub use interner::Interner;
 pub use intrinsic::Intrinsic;
+pub use link::*;
 pub use term::*;
+pub use text::*;
 pub use types::*;
+pub use verify::{VerifyError, verify};
 
 /// Runs `work` with enough native stack for one more level of recursion, growing the stack when it is low.
 #[inline]

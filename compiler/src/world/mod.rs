@@ -25,6 +25,8 @@ pub struct World {
     serial: u64,
     /// By namespace and name.
     types: Map<(Term, Term), TypeName>,
+    /// The types that later ones have replaced in `types`, by identity.
+    hidden_types: Map<Digest, TypeName>,
     bindings: Map<(Term, Term), Binding>,
     namespaces: Map<Term, Arc<Namespace>>,
     tables: Map<TableKey, Arc<Table>>,
@@ -53,6 +55,7 @@ impl World {
             module: Digest::default(),
             serial: next_serial(),
             types: Map::default(),
+            hidden_types: Map::default(),
             bindings: Map::default(),
             namespaces: Map::default(),
             tables: Map::default(),
@@ -76,6 +79,7 @@ impl World {
             module,
             serial: next_serial(),
             types: self.types.clone(),
+            hidden_types: self.hidden_types.clone(),
             bindings: self.bindings.clone(),
             namespaces: self.namespaces.clone(),
             tables: self.tables.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inferry_ir::{
-    Binding, BindingKind, Builtin, Definitions, Intrinsic, Meaning, Node, Scope, Term, TypeName, Universe,
+    Binding, BindingKind, Builtin, Definitions, Digest, Intrinsic, Meaning, Node, Scope, Term, TypeName, Universe,
 };
 use rustc_hash::FxHashSet;
 
@@ -12,6 +12,11 @@ use super::World;
 impl Scope for World {
     fn type_named(&self, namespace: Term, name: Term) -> Option<TypeName> {
         self.types.get(&(namespace, name)).copied()
+    }
+
+    fn type_identified(&self, namespace: Term, name: Term, identity: Digest) -> Option<TypeName> {
+        let latest = self.type_named(namespace, name).filter(|&latest| self.universe.identity(latest) == identity);
+        latest.or_else(|| self.hidden_types.get(&identity).copied())
     }
 
     fn resolve(&self, namespace: Term, name: Term) -> Meaning {
@@ -81,7 +86,9 @@ impl World {
     pub(super) fn add_names(&mut self, definitions: &Definitions) {
         for &name in &definitions.types {
             let head = self.universe.head(name);
-            self.types.insert((head.namespace, head.name), name);
+            if let Some(hidden) = self.types.insert((head.namespace, head.name), name) {
+                self.hidden_types.insert(self.universe.identity(hidden), hidden);
+            }
         }
         for namespace in &definitions.namespaces {
             self.namespaces.insert(namespace.namespace, Arc::new(namespace.clone()));

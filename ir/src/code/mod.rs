@@ -5,6 +5,10 @@ mod editor;
 
 pub use body::Body;
 pub use editor::{BlockSpan, Editor, Splice};
+mod flow;
+
+pub use body::Body;
+pub use flow::{Dominators, Flow};
 
 use crate::Term;
 

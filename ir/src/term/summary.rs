@@ -41,6 +41,8 @@ pub struct Summary {
     pub exact: bool,
     /// Levels of terms inside, which bounds the depth of any recursion over this one.
     pub nesting: u32,
+    /// The number of nodes, counting a shared one each time that it occurs. It bounds the time of such a recursion.
+    pub weight: u32,
     pub size: Size,
 }
 
@@ -55,6 +57,7 @@ impl Summary {
             concrete: false,
             exact: true,
             nesting: 0,
+            weight: 1,
             size: Size::default(),
         };
         let mut children = 0u16;
@@ -65,6 +68,7 @@ impl Summary {
             summary.has_object |= inner.has_object;
             summary.exact &= inner.exact;
             summary.nesting = summary.nesting.max(inner.nesting + 1);
+            summary.weight = summary.weight.saturating_add(inner.weight);
             summary.size = summary.size.max(inner.size);
             children = children.saturating_add(1);
         });
