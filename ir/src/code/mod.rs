@@ -2,12 +2,10 @@
 
 mod body;
 mod editor;
-
-pub use body::Body;
-pub use editor::{BlockSpan, Editor, Splice};
 mod flow;
 
 pub use body::Body;
+pub use editor::{BlockSpan, Editor, Splice};
 pub use flow::{Dominators, Flow};
 
 use crate::Term;

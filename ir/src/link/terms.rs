@@ -68,7 +68,7 @@ impl Universe {
         let closed = |terms: &[Term]| terms.iter().all(|&term| self.is_closed(term));
         match *node {
             Node::Bottom | Node::Undefined | Node::Symbol(_) | Node::String(_) | Node::Intrinsic(_) | Node::Name(_) => {}
-            Node::Data { name, ref parameters } => self.check_parameters(name, parameters)?,
+            Node::Data { name, ref parameters } => self.check_data(name, parameters)?,
             Node::Union(ref members) => {
                 require!(members.iter().all(|&ty| self.is_type_or_variable(ty)), "a union's members must be types");
             }
@@ -135,7 +135,7 @@ impl Universe {
         self.is_concrete(ty) && !ty.is_kind() && ty != Term::TYPEOF_VARARG
     }
 
-    fn check_parameters(&self, name: TypeName, mut parameters: &[Term]) -> Result<(), Malformed> {
+    fn check_data(&self, name: TypeName, mut parameters: &[Term]) -> Result<(), Malformed> {
         let head = self.head(name);
         let text = || self.as_symbol(head.name).unwrap_or_default();
         if name != TypeName::TUPLE {

@@ -1,9 +1,52 @@
-//! The text form, which docs/ir.md describes.
+//! The text form, which docs/ir.md describes. Text is split into tokens, parsed to a syntax tree and lowered to
+//! definitions; the first fault ends the work.
 
 mod attributes;
 mod lexer;
+mod lower;
+mod parse;
 mod print;
 mod report;
+mod syntax;
 
+use std::sync::Arc;
+
+use lower::Lowering;
 pub use print::{Listing, print_module};
 pub use report::{TextError, render_error};
+
+use crate::{Definitions, Scope, Term, Universe};
+
+/// A small standard library, as a module for the root world. It defines `Base`, and has `Main` use it.
+pub const PRELUDE: &str = include_str!("prelude.ir");
+
+/// Reads a module that extends `scope`, and verifies its bodies. `path` is only for locations. If the module has no
+/// `compile` line, its entries are its methods' own signatures.
+pub fn parse_module(universe: &Universe, scope: &dyn Scope, path: &str, text: &str) -> Result<Definitions, TextError> {
+    let file = Arc::from(path);
+    let lowered = parse::module(universe, text).and_then(|items| Lowering::new(universe, scope, Arc::clone(&file)).module(&items));
+    lowered.map_err(|fault| fault.in_file(&file, text))
+}
+
+/// Reads a call such as `norm(Float64, Float64)`, or a tuple type, with names as `Main` sees them.
+pub fn parse_signature(universe: &Universe, scope: &dyn Scope, text: &str) -> Result<Term, TextError> {
+    parse_alone(universe, scope, "<signature>", text, |lowering, expr| lowering.signature(expr))
+}
+
+/// Reads a type or a constant, with names as `Main` sees them.
+pub fn parse_term(universe: &Universe, scope: &dyn Scope, text: &str) -> Result<Term, TextError> {
+    parse_alone(universe, scope, "<term>", text, |lowering, expr| lowering.constant(expr))
+}
+
+fn parse_alone(
+    universe: &Universe,
+    scope: &dyn Scope,
+    path: &str,
+    text: &str,
+    lower: for<'a> fn(&mut Lowering<'a>, &'a syntax::Expr<'a>) -> report::Result<Term>,
+) -> Result<Term, TextError> {
+    let file = Arc::from(path);
+    let parsed = parse::expression(universe, text);
+    let lowered = parsed.and_then(|expr| lower(&mut Lowering::new(universe, scope, Arc::clone(&file)), &expr));
+    lowered.map_err(|fault| fault.in_file(&file, text))
+}
