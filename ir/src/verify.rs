@@ -251,7 +251,9 @@ fn verify_dominance(body: &Body, flow: &Flow) -> Result<(), VerifyError> {
             let (mut user, mut position) = (block, index);
             for operand in body.operands(index) {
                 match *operand {
-                    Operand::Block(from) if body.instruction(index).op == Op::Phi => (user, position) = (from, u32::MAX),
+                    Operand::Block(from) if body.instruction(index).op == Op::Phi => {
+                        (user, position) = (from, u32::MAX)
+                    }
                     Operand::Result(at) if flow.is_reachable(user) => {
                         let definer = blocks[at as usize];
                         if !(if definer == user { at < position } else { dominators.dominates(definer, user) }) {

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use inferry_ir::{
-    Binding, BindingKind, ConstantPropagation, Definitions, Field, Location, Method, MethodHead, Namespace, Node, Scope,
-    Source, TypeBatch, TypeDefinition, TypeError, TypeHead, TypeKind, TypeName, Universe, Variable, verify,
+    Binding, BindingKind, ConstantPropagation, Definitions, Field, Location, Method, MethodHead, Namespace, Node,
+    Scope, Source, TypeBatch, TypeDefinition, TypeError, TypeHead, TypeKind, TypeName, Universe, Variable, verify,
 };
 use prost::{Message, bytes::Bytes};
 

@@ -1,6 +1,8 @@
 //! Lists of terms, both ways.
 
-use inferry_ir::{Digest, Intrinsic, MAX_NESTING, Node, Scope, Stage, Term, Terms, TypeBatch, TypeName, Universe, Variable};
+use inferry_ir::{
+    Digest, Intrinsic, MAX_NESTING, Node, Scope, Stage, Term, Terms, TypeBatch, TypeName, Universe, Variable,
+};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -39,7 +41,9 @@ impl TermList {
 
     /// The term, if it passes the test that `what` describes.
     pub fn such(&self, index: u32, what: &str, test: impl FnOnce(Term) -> bool) -> Result<Term, Error> {
-        Some(self.get(index)?).filter(|&term| test(term)).ok_or_else(|| Error::new(format!("term {index} must be {what}")))
+        Some(self.get(index)?)
+            .filter(|&term| test(term))
+            .ok_or_else(|| Error::new(format!("term {index} must be {what}")))
     }
 }
 
@@ -124,7 +128,9 @@ impl<'a> TermReader<'a> {
                 _ => return Err("the first term of a DATA must be a NAME".into()),
             },
             (TermKind::Union, members) => Node::Union(list(members)),
-            (TermKind::Where, &[name, lower, upper, body]) => Node::Where { variable: Variable { name, lower, upper }, body },
+            (TermKind::Where, &[name, lower, upper, body]) => {
+                Node::Where { variable: Variable { name, lower, upper }, body }
+            }
             (TermKind::Bound, []) => Node::Bound(wire.number),
             (TermKind::Vararg, &[element] | &[element, _]) => Node::Vararg { element, count: children.get(1).copied() },
             (TermKind::Bits, &[ty]) => {
@@ -144,7 +150,9 @@ impl<'a> TermReader<'a> {
             (TermKind::Name, &[namespace, name]) => Node::Name(self.type_name(namespace, name, &wire.data)?),
             (TermKind::Object, &[ty, holder, ref fields @ ..]) => Node::Object { ty, holder, fields: list(fields) },
             (TermKind::Global, &[namespace, name]) => Node::Global { namespace, name },
-            (TermKind::Method, &[signature] | &[signature, _]) => Node::Method { table: children.get(1).copied(), signature },
+            (TermKind::Method, &[signature] | &[signature, _]) => {
+                Node::Method { table: children.get(1).copied(), signature }
+            }
             (TermKind::Instance, &[method, signature]) => Node::Instance { method, signature },
             (TermKind::Syntax, &[head, ref arguments @ ..]) => Node::Syntax { head, arguments: list(arguments) },
             (TermKind::Unspecified, _) => return Err(format!("{} is not a kind of term", wire.kind)),

@@ -80,7 +80,8 @@ impl Dominators {
         for number in (1..parents.len()).rev() {
             sizes[parents[number]] += sizes[number];
         }
-        let mut tree = Self { immediate: vec![NONE; flow.numbers.len()], subtrees: vec![(NONE, 0); flow.numbers.len()] };
+        let mut tree =
+            Self { immediate: vec![NONE; flow.numbers.len()], subtrees: vec![(NONE, 0); flow.numbers.len()] };
         tree.subtrees[0] = (0, sizes[0]);
         let mut next_child = vec![1; parents.len()];
         for number in 1..parents.len() {

@@ -274,7 +274,9 @@ fn digest_head(universe: &Universe, head: &TypeHead, digester: &mut Digester) {
         TypeKind::Mutable => 2,
         TypeKind::Primitive(bits) => bits,
     };
-    digester.digest(universe.digest(head.namespace)).bytes(universe.as_symbol(head.name).unwrap_or_default().as_bytes());
+    digester
+        .digest(universe.digest(head.namespace))
+        .bytes(universe.as_symbol(head.name).unwrap_or_default().as_bytes());
     digester.number(kind.into()).number(head.arity.into());
 }
 
@@ -313,7 +315,10 @@ fn check_definition(universe: &Universe, head: &TypeHead, definition: &TypeDefin
         "the supertype must be an abstract type other than `Type`, with all its parameters given"
     );
     let fields = &definition.fields;
-    require!(fields.is_empty() || matches!(head.kind, TypeKind::Struct | TypeKind::Mutable), "only structs have fields");
+    require!(
+        fields.is_empty() || matches!(head.kind, TypeKind::Struct | TypeKind::Mutable),
+        "only structs have fields"
+    );
     require!(definition.initialized as usize <= fields.len(), "more fields are initialized than there are");
     let mut names = FxHashSet::default();
     for field in fields {

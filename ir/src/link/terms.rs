@@ -67,7 +67,8 @@ impl Universe {
         let symbol = |term| self.as_symbol(term).is_some();
         let closed = |terms: &[Term]| terms.iter().all(|&term| self.is_closed(term));
         match *node {
-            Node::Bottom | Node::Undefined | Node::Symbol(_) | Node::String(_) | Node::Intrinsic(_) | Node::Name(_) => {}
+            Node::Bottom | Node::Undefined | Node::Symbol(_) | Node::String(_) | Node::Intrinsic(_) | Node::Name(_) => {
+            }
             Node::Data { name, ref parameters } => self.check_data(name, parameters)?,
             Node::Union(ref members) => {
                 require!(members.iter().all(|&ty| self.is_type_or_variable(ty)), "a union's members must be types");
@@ -164,7 +165,10 @@ impl Universe {
         };
         let whole = matches!(node, Node::Struct { .. });
         let count = fields.len();
-        require!(count == declared || !whole && count < declared, "the value's type has {declared} fields, not {count}");
+        require!(
+            count == declared || !whole && count < declared,
+            "the value's type has {declared} fields, not {count}"
+        );
         if whole {
             let assigned = fields.get(..self.initialized_fields(ty));
             let complete = assigned.is_some_and(|fields| !fields.contains(&Term::UNDEFINED));

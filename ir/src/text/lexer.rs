@@ -6,9 +6,8 @@ use super::report::{Position, Result, fault};
 use crate::{Term, Universe};
 
 /// Words that mean something to the parser in some place where a name could stand. As names they are quoted.
-pub(super) const RESERVED: &[&str] = &[
-    "true", "false", "nothing", "Union", "Vararg", "typeof", "const", "global", "where", "end", "<:", ">:",
-];
+pub(super) const RESERVED: &[&str] =
+    &["true", "false", "nothing", "Union", "Vararg", "typeof", "const", "global", "where", "end", "<:", ">:"];
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\u{a0}]+")]
@@ -95,14 +94,16 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<Token<'_>>> {
         if slice != "\n" || open.is_empty() && tokens.last().is_none_or(|last| last.text != ",") {
             tokens.push(token);
         }
-        position = if slice == "\n" { (position.0 + 1, 1) } else { (position.0, position.1 + slice.chars().count() as u32) };
+        position =
+            if slice == "\n" { (position.0 + 1, 1) } else { (position.0, position.1 + slice.chars().count() as u32) };
         consumed = span.end;
     }
     if let Some(bracket) = open.last() {
         return fault(bracket.position, format!("this `{}` is never closed", bracket.text));
     }
     let last = tokens.iter().rfind(|token| token.kind != Kind::Newline);
-    let position = last.map_or((1, 1), |token| (token.position.0, token.position.1 + token.text.chars().count() as u32));
+    let position =
+        last.map_or((1, 1), |token| (token.position.0, token.position.1 + token.text.chars().count() as u32));
     tokens.push(Token { kind: Kind::End, text: "", position, adjacent: false });
     Ok(tokens)
 }

@@ -24,7 +24,8 @@ pub const PRELUDE: &str = include_str!("prelude.ir");
 /// `compile` line, its entries are its methods' own signatures.
 pub fn parse_module(universe: &Universe, scope: &dyn Scope, path: &str, text: &str) -> Result<Definitions, TextError> {
     let file = Arc::from(path);
-    let lowered = parse::module(universe, text).and_then(|items| Lowering::new(universe, scope, Arc::clone(&file)).module(&items));
+    let lowered = parse::module(universe, text)
+        .and_then(|items| Lowering::new(universe, scope, Arc::clone(&file)).module(&items));
     lowered.map_err(|fault| fault.in_file(&file, text))
 }
 

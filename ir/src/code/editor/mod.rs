@@ -83,7 +83,12 @@ impl Editor {
     }
 
     #[inline]
-    pub fn insert(&mut self, before: u32, instruction: Instruction, operands: impl IntoIterator<Item = Operand>) -> u32 {
+    pub fn insert(
+        &mut self,
+        before: u32,
+        instruction: Instruction,
+        operands: impl IntoIterator<Item = Operand>,
+    ) -> u32 {
         let id = self.allocate(instruction, operands, State::Live);
         self.place(id, before);
         id

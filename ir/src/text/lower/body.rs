@@ -201,7 +201,9 @@ impl<'a> Builder<'_, 'a> {
             Form::Tuple(elements) => (vec![builtin(Builtin::Tuple)], &elements[..]),
             Form::TypeOf(value) => (vec![builtin(Builtin::TypeOf)], std::slice::from_ref(&**value)),
             _ if !self.varies(expr) => return Ok(None),
-            Form::Dot(value, field) => (vec![builtin(Builtin::GetField), self.operand(value)?, constant(*field)], &[][..]),
+            Form::Dot(value, field) => {
+                (vec![builtin(Builtin::GetField), self.operand(value)?, constant(*field)], &[][..])
+            }
             Form::Apply(head, parameters) => (vec![builtin(Builtin::ApplyType), self.operand(head)?], &parameters[..]),
             Form::Union(members) => (vec![builtin(Builtin::ApplyType), constant(Term::UNION)], &members[..]),
             _ => return Ok(None),

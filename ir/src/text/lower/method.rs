@@ -19,7 +19,12 @@ struct Arguments<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub(super) fn method(&mut self, item: &'a Item<'a>, head: &'a Expr<'a>, statements: &'a [Statement<'a>]) -> Result<Method> {
+    pub(super) fn method(
+        &mut self,
+        item: &'a Item<'a>,
+        head: &'a Expr<'a>,
+        statements: &'a [Statement<'a>],
+    ) -> Result<Method> {
         let table = item.attribute("overlay").map(|overlay| self.attribute_term(overlay)).transpose()?;
         let (call, parameters) = head.unquantified();
         let variables = self.declare_variables(parameters)?;
@@ -71,7 +76,8 @@ impl<'a> Lowering<'a> {
             if arguments.vararg {
                 return fault(argument.position, "no argument can follow a vararg");
             }
-            let (inner, splat) = if let Form::Splat(inner) = &argument.form { (&**inner, true) } else { (argument, false) };
+            let (inner, splat) =
+                if let Form::Splat(inner) = &argument.form { (&**inner, true) } else { (argument, false) };
             let (name, ty) = match &inner.form {
                 Form::Value(name) => (Some(*name), None),
                 Form::Typed(name, ty) => (*name, Some(&**ty)),

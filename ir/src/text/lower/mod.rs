@@ -17,8 +17,8 @@ use super::{
     syntax::{Attribute, Expr, Form, Item, ItemKind, TypeItem},
 };
 use crate::{
-    Binding, BindingKind, Definitions, Entry, Field, Location, Namespace, Scope, Stage, Term, TypeBatch, TypeDefinition,
-    TypeError, TypeHead, TypeKind, Universe,
+    Binding, BindingKind, Definitions, Entry, Field, Location, Namespace, Scope, Stage, Term, TypeBatch,
+    TypeDefinition, TypeError, TypeHead, TypeKind, Universe,
 };
 
 pub(super) struct Lowering<'a> {
@@ -76,13 +76,17 @@ impl<'a> Lowering<'a> {
         for item in items {
             self.namespace = item.namespace;
             match &item.kind {
-                ItemKind::Method(head, statements) => definitions.methods.push(self.method(item, head, statements)?.into()),
+                ItemKind::Method(head, statements) => {
+                    definitions.methods.push(self.method(item, head, statements)?.into())
+                }
                 ItemKind::Delete(key) => definitions.deleted_methods.push(self.method_key(key)?),
                 ItemKind::Outranks(first, second) => {
                     definitions.outranks.push((self.method_key(first)?, self.method_key(second)?));
                 }
                 ItemKind::Compile(call) => {
-                    definitions.entries.push(Entry { signature: self.signature(call)?, location: self.locate(call.position) });
+                    definitions
+                        .entries
+                        .push(Entry { signature: self.signature(call)?, location: self.locate(call.position) });
                 }
                 _ => {}
             }
@@ -90,7 +94,8 @@ impl<'a> Lowering<'a> {
         if definitions.entries.is_empty() {
             let mut seen = FxHashSet::default();
             let methods = definitions.methods.iter();
-            let entries = methods.map(|it| Entry { signature: it.signature(self.universe), location: it.location.clone() });
+            let entries =
+                methods.map(|it| Entry { signature: it.signature(self.universe), location: it.location.clone() });
             definitions.entries = entries.filter(|entry| seen.insert(entry.signature)).collect();
         }
         Ok(Definitions { namespaces: self.namespaces, ..definitions })
@@ -183,6 +188,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn type_definitions(&mut self) -> Result<Vec<TypeDefinition>> {
+        let count = self.types.len();
         let define = |index| {
             let item: &Item = self.types[index];
             let definition = match &item.kind {
@@ -191,7 +197,7 @@ impl<'a> Lowering<'a> {
             };
             Ok(TypeDefinition { max_methods: item.max_methods()?, ..definition })
         };
-        (0..self.types.len()).map(define).collect::<Result<_>>()
+        (0..count).map(define).collect()
     }
 
     fn type_definition(&mut self, item: &Item, ty: &'a TypeItem<'a>) -> Result<TypeDefinition> {
@@ -202,7 +208,8 @@ impl<'a> Lowering<'a> {
             let ty = self.type_or(&field.ty, Term::ANY)?;
             fields.push(Field { name: field.name, ty, constant: field.constant, atomic: field.atomic });
         }
-        let initialized = item.attribute("initialized").map_or(Ok([fields.len() as u32]), |it| it.numbers(0, u32::MAX))?[0];
+        let initialized =
+            item.attribute("initialized").map_or(Ok([fields.len() as u32]), |it| it.numbers(0, u32::MAX))?[0];
         Ok(TypeDefinition { parameters, fields, initialized, ..TypeDefinition::below(supertype) })
     }
 

@@ -35,7 +35,9 @@ impl<'a> Lowering<'a> {
         [namespace].iter().chain(usings).chain(&[Term::CORE]).find_map(|&owner| {
             let source = match self.local_names.get(&(owner, name)).map(|&index| (index, self.locals[index])) {
                 Some((_, Local { item: Item { kind: ItemKind::Unbind(_), .. }, .. })) => None,
-                Some((index, local)) => (owner == namespace || local.exported || local.ty.is_some()).then_some(Source::Local(index)),
+                Some((index, local)) => {
+                    (owner == namespace || local.exported || local.ty.is_some()).then_some(Source::Local(index))
+                }
                 None => Some(self.scope.resolve(owner, name)).filter(|&it| it != Meaning::Unknown).map(Source::Scope),
             };
             Some((owner, source?))

@@ -78,14 +78,17 @@ impl<'a> Lowering<'a> {
         let (ty, bits) = match number {
             Number::Hexadecimal(digits) => {
                 let widths = [(2, Term::UINT8), (4, Term::UINT16), (8, Term::UINT32), (16, Term::UINT64)];
-                let natural = widths.into_iter().find(|&(most, _)| digits.len() <= most).map_or(Term::UINT128, |it| it.1);
+                let natural =
+                    widths.into_iter().find(|&(most, _)| digits.len() <= most).map_or(Term::UINT128, |it| it.1);
                 (ty.unwrap_or(natural), u128::from_str_radix(digits, 16).ok())
             }
             Number::Decimal(digits) => {
                 let (ty, digits) = (ty.unwrap_or(Term::INT64), digits.replace('_', ""));
                 let spare = 128 - self.universe.primitive_width(ty).unwrap_or(128).min(128);
                 let bits = match self.universe.supertype(ty) {
-                    Term::ABSTRACT_FLOAT => return fault(position, "write a float as `1.0` or `1f0`, or its bits in hex"),
+                    Term::ABSTRACT_FLOAT => {
+                        return fault(position, "write a float as `1.0` or `1f0`, or its bits in hex");
+                    }
                     Term::SIGNED => {
                         let value = digits.parse().ok().filter(|&value: &i128| value << spare >> spare == value);
                         value.map(|value| (value as u128) << spare >> spare)
@@ -140,7 +143,9 @@ impl<'a> Lowering<'a> {
         let own = self.own_type(head)?.filter(|&name| universe.head(name).arity as usize == parameters.len());
         let applied = match own.filter(|_| self.stage == Stage::Draft) {
             Some(name) => self.make(Node::Data { name, parameters }, position)?,
-            None => self.term(head).and_then(|head| self.instantiate(universe.shift(head, count), parameters, position))?,
+            None => {
+                self.term(head).and_then(|head| self.instantiate(universe.shift(head, count), parameters, position))?
+            }
         };
         self.quantify(&variables, applied, position)
     }
@@ -150,7 +155,9 @@ impl<'a> Lowering<'a> {
         let applied = if self.stage == Stage::Draft && parameters.len() <= universe.unwrap(head).0.len() {
             // Placeholders have no supertypes, so bounds cannot be checked yet.
             parameters.iter().try_fold(head, |ty, &parameter| match universe[ty] {
-                Node::Where { body, .. } if universe.can_be_parameter(parameter) => Ok(universe.substitute(body, &[parameter])),
+                Node::Where { body, .. } if universe.can_be_parameter(parameter) => {
+                    Ok(universe.substitute(body, &[parameter]))
+                }
                 _ => fault(position, "these cannot be the parameters of this type"),
             })?
         } else if head == Term::TUPLE {
@@ -171,7 +178,8 @@ impl<'a> Lowering<'a> {
             if self.variables.len() >= MAX_NESTING as usize {
                 return fault(parameter.position, format!("at most {MAX_NESTING} type variables can be in scope"));
             }
-            let (lower, upper) = (self.type_or(&parameter.lower, Term::BOTTOM)?, self.type_or(&parameter.upper, Term::ANY)?);
+            let (lower, upper) =
+                (self.type_or(&parameter.lower, Term::BOTTOM)?, self.type_or(&parameter.upper, Term::ANY)?);
             self.variables.push(parameter.name);
             Ok(Variable { name: parameter.name.symbol, lower, upper })
         };

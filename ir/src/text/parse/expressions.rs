@@ -53,13 +53,21 @@ impl<'t> Parser<'_, 't> {
     /// `signature`, perhaps `in table`.
     pub(super) fn method_key(&mut self) -> Result<Expr<'t>> {
         let (position, signature) = (self.position(), self.expression()?);
-        Ok(if self.eat("in") { Expr { position, form: Form::Overlay(signature.into(), self.postfix()?.into()) } } else { signature })
+        Ok(if self.eat("in") {
+            Expr { position, form: Form::Overlay(signature.into(), self.postfix()?.into()) }
+        } else {
+            signature
+        })
     }
 
     /// `signature`, perhaps `of method`.
     pub(super) fn instance(&mut self) -> Result<Expr<'t>> {
         let (position, signature) = (self.position(), self.method_key()?);
-        Ok(if self.eat("of") { Expr { position, form: Form::Of(signature.into(), self.method_key()?.into()) } } else { signature })
+        Ok(if self.eat("of") {
+            Expr { position, form: Form::Of(signature.into(), self.method_key()?.into()) }
+        } else {
+            signature
+        })
     }
 
     pub(super) fn parameter(&mut self) -> Result<Parameter<'t>> {
@@ -94,7 +102,11 @@ impl<'t> Parser<'_, 't> {
 
     fn type_argument(&mut self) -> Result<Expr<'t>> {
         let position = self.position();
-        if self.eat("<:") { Ok(Expr { position, form: Form::Below(self.postfix()?.into()) }) } else { self.expression() }
+        if self.eat("<:") {
+            Ok(Expr { position, form: Form::Below(self.postfix()?.into()) })
+        } else {
+            self.expression()
+        }
     }
 
     pub(super) fn postfix(&mut self) -> Result<Expr<'t>> {
@@ -149,7 +161,10 @@ impl<'t> Parser<'_, 't> {
             (_, "$") => Form::Slot(self.slot_name()?),
             (_, "@") if self.peek().kind == Kind::Word => {
                 let name = self.advance().text;
-                Form::Special(name, if self.eat_adjacent("(") { self.delimited(")", Self::instance)? } else { Vec::new() })
+                Form::Special(
+                    name,
+                    if self.eat_adjacent("(") { self.delimited(")", Self::instance)? } else { Vec::new() },
+                )
             }
             (_, "(") => {
                 let mut elements = self.delimited(")", Self::argument)?;

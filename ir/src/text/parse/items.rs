@@ -198,7 +198,9 @@ impl<'t> Parser<'_, 't> {
                 operands.extend([*callee].into_iter().chain(arguments));
             }
             Op::Phi => {
-                let edge = |parser: &mut Self| Ok([parser.postfix()?, parser.expect("=>").and_then(|()| parser.expression())?]);
+                let edge = |parser: &mut Self| {
+                    Ok([parser.postfix()?, parser.expect("=>").and_then(|()| parser.expression())?])
+                };
                 operands.extend(self.listed(edge)?.into_iter().flatten());
             }
             _ => operands = self.listed(Self::expression)?,

@@ -44,7 +44,13 @@ impl<'a> Printer<'a> {
         self.out.split_off(start)
     }
 
-    fn list<T>(&mut self, open: &str, items: impl IntoIterator<Item = T>, close: &str, mut write: impl FnMut(&mut Self, T)) {
+    fn list<T>(
+        &mut self,
+        open: &str,
+        items: impl IntoIterator<Item = T>,
+        close: &str,
+        mut write: impl FnMut(&mut Self, T),
+    ) {
         self.text(open);
         for (index, item) in items.into_iter().enumerate() {
             self.text(if index > 0 { ", " } else { "" });

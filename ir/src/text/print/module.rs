@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Printer;
 use crate::{
-    Binding, BindingKind, ConstantPropagation, Definitions, Meaning, Method, Node, Scope, Term, TypeDefinition, TypeKind,
-    TypeName, Universe,
+    Binding, BindingKind, ConstantPropagation, Definitions, Meaning, Method, Node, Scope, Term, TypeDefinition,
+    TypeKind, TypeName, Universe,
     text::attributes::{called_arguments, default_name},
 };
 
@@ -57,13 +57,15 @@ fn parts(universe: &Universe, global: Term) -> (Term, Term) {
 
 /// The name of the function, if `function name end` would declare this type.
 fn declared_function(universe: &Universe, name: TypeName) -> Option<Term> {
-    let plain = TypeDefinition { max_methods: universe.definition(name).max_methods, ..TypeDefinition::below(Term::FUNCTION) };
+    let plain =
+        TypeDefinition { max_methods: universe.definition(name).max_methods, ..TypeDefinition::below(Term::FUNCTION) };
     universe.function_name(name).filter(|_| *universe.definition(name) == plain).map(|name| universe.symbol(name))
 }
 
 impl<'a> ExactNames<'a> {
     fn new(universe: &Universe, scope: &'a dyn Scope, definitions: &Definitions) -> Self {
-        let bindings = definitions.bindings.iter().map(|binding| (parts(universe, binding.global), binding.kind)).collect();
+        let bindings =
+            definitions.bindings.iter().map(|binding| (parts(universe, binding.global), binding.kind)).collect();
         let (types, declared, declaring) = Default::default();
         let mut names = Self { scope, types, bindings, declared, declaring };
         for &name in &definitions.types {
@@ -139,7 +141,12 @@ impl Printer<'_> {
             put!(self, " {bits}");
         }
         for field in &definition.fields {
-            put!(self, "\n    {}{}", if field.atomic { "@atomic " } else { "" }, if field.constant { "const " } else { "" });
+            put!(
+                self,
+                "\n    {}{}",
+                if field.atomic { "@atomic " } else { "" },
+                if field.constant { "const " } else { "" }
+            );
             self.symbol_name(field.name);
             self.terms("::", &[field.ty], "");
         }

@@ -62,7 +62,9 @@ impl Printer<'_> {
             },
             Node::Free { variable, .. } => self.symbol_name(variable.name),
             Node::Vararg { element: Term::UNDEFINED, .. } => self.text("Vararg"),
-            Node::Vararg { element, count } => self.list("Vararg{", [element].into_iter().chain(count), "}", Self::term),
+            Node::Vararg { element, count } => {
+                self.list("Vararg{", [element].into_iter().chain(count), "}", Self::term)
+            }
             Node::Bits { ty, bits: [low, high] } => self.bits(ty, u128::from(high) << 64 | u128::from(low)),
             Node::Struct { ty: Term::NOTHING_TYPE, .. } => self.text("nothing"),
             Node::Struct { ty, ref fields } if universe.name_of(ty) == Some(TypeName::TUPLE) && self.is_tuple(term) => {
@@ -85,7 +87,9 @@ impl Printer<'_> {
             }
             Node::Name(name) => self.list("@typename(", [name], ")", Self::type_name),
             Node::Object { ty, .. } if self.exact.is_none() => self.terms("@object(", &[ty], ")"),
-            Node::Object { ty, holder, ref fields } => self.terms("@object(", &[&[ty, holder], &fields[..]].concat(), ")"),
+            Node::Object { ty, holder, ref fields } => {
+                self.terms("@object(", &[&[ty, holder], &fields[..]].concat(), ")")
+            }
             Node::Global { namespace, name } => self.form("@global(", |printer| printer.qualified(namespace, name)),
             Node::Method { .. } => self.form("@method(", |printer| printer.method_key(term)),
             Node::Instance { .. } => self.form("@instance(", |printer| printer.instance(term)),
@@ -115,13 +119,16 @@ impl Printer<'_> {
 
     fn bits(&mut self, ty: Term, bits: u128) {
         let (double, single) = (f64::from_bits(bits as u64), f32::from_bits(bits as u32));
-        let character = char::from_u32(bits as u32 >> 24).filter(|c| c.is_ascii_alphanumeric() && bits as u32 % (1 << 24) == 0);
+        let character =
+            char::from_u32(bits as u32 >> 24).filter(|c| c.is_ascii_alphanumeric() && bits as u32 % (1 << 24) == 0);
         let width = self.universe.primitive_width(ty).unwrap_or(128);
         let digits = width as usize / 4;
         match (ty, character) {
             (Term::BOOL, _) => put!(self, "{}", bits != 0),
             (Term::INT64, _) => put!(self, "{}", bits as i64),
-            (Term::UINT8 | Term::UINT16 | Term::UINT32 | Term::UINT64 | Term::UINT128, _) => put!(self, "0x{bits:0digits$x}"),
+            (Term::UINT8 | Term::UINT16 | Term::UINT32 | Term::UINT64 | Term::UINT128, _) => {
+                put!(self, "0x{bits:0digits$x}")
+            }
             (Term::FLOAT64, _) if double.is_finite() => put!(self, "{double:?}"),
             (Term::FLOAT64, _) if self.exact.is_none() => self.text(&double.to_string().replace("inf", "Inf")),
             (Term::FLOAT32, _) if single.is_finite() => {
@@ -221,7 +228,8 @@ impl Printer<'_> {
 
     /// Declares a variable with its bounds and brings it into scope.
     pub(super) fn declare(&mut self, variable: Variable) {
-        let lower = (variable.lower != Term::BOTTOM).then(|| self.written(|printer| printer.closed_term(variable.lower)));
+        let lower =
+            (variable.lower != Term::BOTTOM).then(|| self.written(|printer| printer.closed_term(variable.lower)));
         let bounded = lower.is_some() || variable.upper != Term::ANY;
         let upper = bounded.then(|| self.written(|printer| printer.closed_term(variable.upper)));
         self.bind(variable.name);
