@@ -1,0 +1,83 @@
+//! The `inferry` command: parses the arguments, sets up the process and runs one subcommand.
+
+mod compile;
+mod serve;
+
+use std::{
+    io::{self, IsTerminal},
+    num::NonZero,
+    process::ExitCode,
+    thread,
+};
+
+use clap::Parser;
+use tracing_subscriber::{EnvFilter, filter::LevelFilter};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A compile service that infers types, inlines, and caches the results for a whole build farm.
+#[derive(Parser)]
+#[command(name = "inferry", version)]
+enum Command {
+    Compile(compile::Arguments),
+    Serve(serve::Arguments),
+}
+
+/// Why a command failed. The exit code says whose fault it is; clap exits with 2 for a wrong command line.
+enum Failure {
+    /// The input does not compile. The message is ready to print.
+    Rejected(String),
+    /// A file, the network, the database or Inferry itself failed.
+    Broken(String),
+}
+
+impl Failure {
+    /// For `map_err`: says what could not be done, then the error and each of its causes.
+    fn of<E: std::error::Error>(attempt: impl Into<String>) -> impl FnOnce(E) -> Self {
+        |error| {
+            let mut message = attempt.into();
+            for cause in std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()) {
+                // Many errors repeat their cause in their own message.
+                let cause = cause.to_string();
+                if !message.contains(&cause) {
+                    message = format!("{message}: {cause}");
+                }
+            }
+            Self::Broken(message)
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let (message, code) = match run(Command::parse()) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(Failure::Rejected(message)) => (message, 1),
+        Err(Failure::Broken(message)) => (message, 3),
+    };
+    // An error in source text comes with its own heading.
+    eprintln!("error: {}", message.strip_prefix("error: ").unwrap_or(&message));
+    ExitCode::from(code)
+}
+
+fn run(command: Command) -> Result<(), Failure> {
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).with_env_var("INFERRY_LOG");
+    let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_writer(io::stderr);
+    logs.with_ansi(io::stderr().is_terminal()).init();
+
+    // These threads only move bytes. With few of them a request seldom passes from one to another.
+    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.div_ceil(4))
+        .thread_stack_size(inferry_worker::STACK_BYTES)
+        .enable_all()
+        .build()
+        .map_err(Failure::of("cannot start the runtime"))?;
+    let result = match command {
+        Command::Compile(arguments) => runtime.block_on(compile::run(arguments)),
+        Command::Serve(arguments) => runtime.block_on(serve::run(arguments)),
+    };
+    // Compiles that were abandoned may still be running.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,136 @@
+//! Runs the real binary, and speaks to it as a client would.
+
+use std::{
+    env,
+    io::{BufRead, BufReader},
+    process::{Child, Command, Output, Stdio},
+    time::Duration,
+};
+
+use inferry_proto::v1;
+use prost::Message;
+use reqwest::blocking::{Client, RequestBuilder};
+use serde_json::{Value, json};
+
+use crate::database::Database;
+
+/// The binary, with none of the settings of whoever runs the tests.
+pub fn inferry() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_inferry"));
+    for (name, _) in env::vars_os() {
+        if name.to_str().is_some_and(|name| name.starts_with("INFERRY_") || name.starts_with("OTEL_")) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
+/// What a command printed. It must succeed.
+pub fn stdout_of(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(status.success(), "{command:?}: {}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+pub fn file(text: &str) -> Value {
+    json!({ "path": "test.ir", "text": text })
+}
+
+/// Dropping it kills the process with no warning.
+pub struct Server {
+    process: Child,
+    client: Client,
+    pub url: String,
+}
+
+impl Server {
+    pub fn start(database: &Database) -> Self {
+        Self::start_with(|command| command.args(["--database", &database.url]))
+    }
+
+    pub fn start_with(configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+        let mut command = inferry();
+        configure(command.args(["serve", "--listen", "127.0.0.1:0"]).stdout(Stdio::piped()));
+        let client = Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap();
+        let mut server = Self { process: command.spawn().unwrap(), client, url: String::new() };
+        let mut line = String::new();
+        BufReader::new(server.process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        server.url = line.trim_end().strip_prefix("listening on ").expect("the server starts").to_owned();
+        server
+    }
+
+    /// Sends SIGTERM, and waits for a clean exit.
+    pub fn stop(mut self) {
+        stdout_of(Command::new("sh").args(["-c", r#"kill -TERM "$0""#, &self.process.id().to_string()]));
+        assert!(self.process.wait().unwrap().success());
+    }
+
+    pub fn get(&self, path: &str) -> RequestBuilder {
+        self.client.get(format!("{}{path}", self.url))
+    }
+
+    pub fn post(&self, path: &str, content_type: &str, body: impl Into<Vec<u8>>) -> RequestBuilder {
+        self.client.post(format!("{}{path}", self.url)).header("content-type", content_type).body(body.into())
+    }
+
+    pub fn post_json(&self, path: &str, request: &Value) -> RequestBuilder {
+        self.post(path, "application/json", request.to_string())
+    }
+
+    pub fn call<M: Message + Default>(&self, path: &str, request: &Value) -> M {
+        reply(self.post_json(path, request))
+    }
+
+    /// The last world of a chain of modules in the text form.
+    pub fn world(&self, parent: &str, modules: &[&str]) -> v1::World {
+        let modules: Vec<_> = modules.iter().map(|text| json!({ "file": file(text) })).collect();
+        let request = json!({ "parent": parent, "modules": modules });
+        self.call::<v1::CreateWorldResponse>("/v1/worlds", &request).worlds.pop().unwrap()
+    }
+
+    /// The one instance that a signature has.
+    pub fn compile(&self, world: &v1::World, signature: &str) -> v1::Instance {
+        let request = json!({ "world": world.id, "signature": { "text": signature } });
+        let [instance] = self.call::<v1::CompileResponse>("/v1/compile", &request).instances.try_into().unwrap();
+        instance
+    }
+
+    pub fn metric(&self, name: &str) -> u64 {
+        let text = self.get("/metrics").send().unwrap().text().unwrap();
+        let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
+        value.unwrap_or_else(|| panic!("{name} is not in {text}")).parse().unwrap()
+    }
+
+    pub fn inferred(&self) -> u64 {
+        self.metric("inferry_instances_inferred_total")
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
+
+fn exchange(request: RequestBuilder) -> (u16, Vec<u8>) {
+    let response = request.header("accept", "application/x-protobuf").send().unwrap();
+    (response.status().as_u16(), response.bytes().unwrap().into())
+}
+
+/// The reply to a request that must succeed.
+pub fn reply<M: Message + Default>(request: RequestBuilder) -> M {
+    let (status, body) = exchange(request);
+    assert_eq!(status, 200, "{}", String::from_utf8_lossy(&body));
+    M::decode(&*body).unwrap()
+}
+
+/// The message of a request that must fail with this status and reason.
+#[track_caller]
+pub fn refusal(request: RequestBuilder, status: u16, reason: &str) -> String {
+    let (actual, body) = exchange(request);
+    assert_eq!(actual, status, "{}", String::from_utf8_lossy(&body));
+    let error = v1::Error::decode(&*body).unwrap();
+    assert_eq!(error.reason, reason, "{}", error.message);
+    error.message
+}

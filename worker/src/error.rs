@@ -1,0 +1,109 @@
+//! The one error type of the service, and its gRPC and HTTP statuses.
+
+use inferry_ir::Digest;
+use inferry_proto::v1;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub reason: Reason,
+    pub message: String,
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+// gRPC status codes.
+const CANCELLED: u8 = 1;
+const INVALID_ARGUMENT: u8 = 3;
+const NOT_FOUND: u8 = 5;
+const PERMISSION_DENIED: u8 = 7;
+const RESOURCE_EXHAUSTED: u8 = 8;
+const FAILED_PRECONDITION: u8 = 9;
+const UNIMPLEMENTED: u8 = 12;
+const INTERNAL: u8 = 13;
+const UNAVAILABLE: u8 = 14;
+
+macro_rules! reasons {
+    ($($variant:ident = $name:literal, $grpc:ident, $http:literal;)*) => {
+        /// What went wrong, for programs. docs/api.md says what each means.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Reason { $($variant,)* }
+
+        impl Reason {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+            const ROWS: &[(&str, u8, u16)] = &[$(($name, $grpc, $http),)*];
+        }
+    };
+}
+
+reasons! {
+    MalformedRequest = "MALFORMED_REQUEST", INVALID_ARGUMENT, 400;
+    InvalidModule = "INVALID_MODULE", INVALID_ARGUMENT, 400;
+    InvalidSignature = "INVALID_SIGNATURE", INVALID_ARGUMENT, 400;
+    InvalidAnswer = "INVALID_ANSWER", INVALID_ARGUMENT, 400;
+    Forbidden = "FORBIDDEN", PERMISSION_DENIED, 403;
+    UnknownRoute = "UNKNOWN_ROUTE", UNIMPLEMENTED, 404;
+    UnknownWorld = "UNKNOWN_WORLD", NOT_FOUND, 404;
+    UnknownModule = "UNKNOWN_MODULE", NOT_FOUND, 404;
+    UnknownInstance = "UNKNOWN_INSTANCE", NOT_FOUND, 404;
+    NoMethod = "NO_METHOD", NOT_FOUND, 404;
+    BodyTooLarge = "BODY_TOO_LARGE", RESOURCE_EXHAUSTED, 413;
+    UnsupportedMediaType = "UNSUPPORTED_MEDIA_TYPE", INVALID_ARGUMENT, 415;
+    NoBody = "NO_BODY", FAILED_PRECONDITION, 422;
+    NeedsClient = "NEEDS_CLIENT", FAILED_PRECONDITION, 422;
+    TransparentCycle = "TRANSPARENT_CYCLE", FAILED_PRECONDITION, 422;
+    LimitExceeded = "LIMIT_EXCEEDED", RESOURCE_EXHAUSTED, 422;
+    Cancelled = "CANCELLED", CANCELLED, 499;
+    Internal = "INTERNAL", INTERNAL, 500;
+    Database = "DATABASE", UNAVAILABLE, 503;
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        Self::ROWS[self as usize].0
+    }
+
+    pub fn grpc_code(self) -> u8 {
+        Self::ROWS[self as usize].1
+    }
+
+    pub fn http_status(self) -> u16 {
+        Self::ROWS[self as usize].2
+    }
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|reason| reason.name() == name)
+    }
+
+    pub fn is_servers_fault(self) -> bool {
+        self.http_status() >= 500
+    }
+
+    pub fn because(self, message: impl ToString) -> Error {
+        Error { reason: self, message: message.to_string() }
+    }
+}
+
+impl From<inferry_store::Error> for Error {
+    fn from(error: inferry_store::Error) -> Self {
+        Reason::Database.because(format!("the database failed: {error}"))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Reason::Internal.because(format!("a fault in Inferry: {error}"))
+    }
+}
+
+impl From<Error> for v1::Error {
+    fn from(Error { reason, message }: Error) -> Self {
+        Self { code: reason.grpc_code().into(), message, reason: reason.name().to_owned() }
+    }
+}
+
+/// Reads a digest from a request. `what` names it in the error.
+pub(crate) fn parse_digest(text: &str, what: &str) -> Result<Digest> {
+    let malformed = |_| Reason::MalformedRequest.because(format!("{what} is 64 hexadecimal digits, not `{text:.80}`"));
+    text.parse().map_err(malformed)
+}

@@ -1,0 +1,102 @@
+//! A module as it is digested and stored, and how one is found again.
+
+use std::sync::LazyLock;
+
+use inferry_compiler::World;
+use inferry_ir::{Definitions, Digest, Digester, Universe};
+use inferry_proto::{Trust, v1};
+use inferry_store::{Packed, Store};
+use prost::{Message, bytes::Bytes};
+use rustc_hash::FxHashMap;
+
+use crate::{Error, Reason, error::Result, pool::wait};
+
+/// A `ModuleSource` with no hint, and with a module left encoded.
+#[derive(Message)]
+struct Content {
+    #[prost(bytes = "bytes", tag = 2)]
+    module: Bytes,
+    #[prost(message, optional, tag = 3)]
+    file: Option<v1::SourceFile>,
+}
+
+pub(crate) struct Module {
+    pub(crate) digest: Digest,
+    content: Content,
+}
+
+impl Module {
+    fn new(content: Content) -> Self {
+        let mut digester = Digester::new("module");
+        digester.digest(Digest::of(&content.module));
+        if let Some(file) = &content.file {
+            digester.bytes(file.path.as_bytes()).digest(Digest::of(file.text.as_bytes()));
+        }
+        Self { digest: digester.finish(), content }
+    }
+
+    /// Encoding it afresh gives a module one digest however a client spelt it.
+    pub(crate) fn of_message(module: &v1::Module) -> Self {
+        Self::new(Content { module: module.encode_to_vec().into(), file: None })
+    }
+
+    pub(crate) fn of_file(file: v1::SourceFile) -> Self {
+        Self::new(Content { module: Bytes::new(), file: Some(file) })
+    }
+
+    pub(crate) fn prelude() -> &'static Self {
+        static PRELUDE: LazyLock<Module> = LazyLock::new(|| {
+            Module::of_file(v1::SourceFile { path: "prelude".to_owned(), text: inferry_ir::PRELUDE.to_owned() })
+        });
+        &PRELUDE
+    }
+
+    pub(crate) fn require(store: &dyn Store, digest: Digest) -> Result<()> {
+        if wait(store.find_modules(&[digest]))?.contains(&(digest, digest)) { Ok(()) } else { Err(unknown(digest)) }
+    }
+
+    pub(crate) fn fetch(store: &dyn Store, digest: Digest) -> Result<Self> {
+        let packed = wait(store.module(digest))?.ok_or_else(|| unknown(digest))?;
+        let module = Content::decode(Bytes::from(packed.unpack()?)).map(Self::new);
+        let intact = module.ok().filter(|module| module.digest == digest);
+        intact.ok_or_else(|| Reason::Database.because(format!("the stored module {digest} is damaged")))
+    }
+
+    pub(crate) fn pack(&self) -> Packed {
+        Packed::new(&self.content.encode_to_vec())
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.content.encoded_len()
+    }
+
+    pub(crate) fn file(&self) -> Option<&v1::SourceFile> {
+        self.content.file.as_ref()
+    }
+
+    pub(crate) fn link(&self, universe: &Universe, parent: &World, trust: Trust) -> Result<Definitions> {
+        match self.file() {
+            Some(file) => inferry_ir::parse_module(universe, parent, &file.path, &file.text)
+                .map_err(|error| Reason::InvalidModule.because(error)),
+            None => inferry_proto::link(universe, parent, self.content.module.clone(), trust)
+                .map_err(|error| Reason::InvalidModule.because(format!("the module is invalid: {error}"))),
+        }
+    }
+}
+
+fn unknown(digest: Digest) -> Error {
+    Reason::UnknownModule.because(format!("the server has no module {digest}; upload it"))
+}
+
+pub(crate) fn hint_digest(hint: &str) -> Digest {
+    Digester::new("hint").bytes(hint.as_bytes()).finish()
+}
+
+/// For each key the digest of its module, or an empty string. A key that could be either is first taken as a digest.
+pub(crate) async fn find(store: &dyn Store, keys: &[String]) -> Result<Vec<String>> {
+    let readings = |key: &String| key.parse().ok().into_iter().chain([hint_digest(key)]);
+    let asked: Vec<Digest> = keys.iter().flat_map(readings).collect();
+    let found: FxHashMap<Digest, Digest> = store.find_modules(&asked).await?.into_iter().collect();
+    let module = |key| readings(key).find_map(|reading| found.get(&reading)).map(Digest::to_string).unwrap_or_default();
+    Ok(keys.iter().map(module).collect())
+}

@@ -1,0 +1,85 @@
+//! Runs blocking work off the async runtime, a bounded amount at a time and in order of arrival.
+
+use std::{
+    num::NonZero,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use tokio::sync::Semaphore;
+
+use crate::error::Result;
+
+/// Tokio's blocking threads sleep when they are idle, where rayon's spin and wake each other. That leaves the other
+/// core of a small machine to the client.
+pub(crate) struct Pool {
+    permits: Arc<Semaphore>,
+}
+
+struct CancelOnDrop(Arc<AtomicBool>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Pool {
+    pub(crate) fn new(threads: NonZero<usize>) -> Self {
+        Self { permits: Arc::new(Semaphore::new(threads.get().min(Semaphore::MAX_PERMITS))) }
+    }
+
+    /// Dropping the future sets the flag that `work` is given. A panic in `work` becomes an error.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&AtomicBool) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permit = self.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
+        let cancel = CancelOnDrop(Arc::default());
+        let cancelled = cancel.0.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            work(&cancelled)
+        });
+        task.await?
+    }
+}
+
+/// Waits for the database, from work that the pool runs.
+pub(crate) fn wait<T>(query: impl Future<Output = inferry_store::Result<T>>) -> Result<T> {
+    Ok(tokio::runtime::Handle::current().block_on(query)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Reason;
+
+    #[tokio::test]
+    async fn a_panic_fails_only_its_own_work() {
+        let pool = Pool::new(NonZero::<usize>::MIN);
+        let error = pool.run::<()>(|_| panic!("on purpose")).await.unwrap_err();
+        assert_eq!(error.reason, Reason::Internal);
+        assert_eq!(pool.run(|_| Ok(1)).await.unwrap(), 1);
+    }
+
+    #[tokio::test]
+    async fn dropped_work_is_cancelled_and_frees_its_thread() {
+        let pool = Pool::new(NonZero::<usize>::MIN);
+        let (started, has_started) = tokio::sync::oneshot::channel();
+        let endless = pool.run(|cancelled| {
+            started.send(()).unwrap();
+            while !cancelled.load(Ordering::Relaxed) {
+                std::thread::yield_now();
+            }
+            Ok(())
+        });
+        tokio::select! {
+            _ = endless => panic!("the work ended before it was dropped"),
+            _ = has_started => {}
+        }
+        assert_eq!(pool.run(|_| Ok(1)).await.unwrap(), 1);
+    }
+}

@@ -1,0 +1,224 @@
+//! A request once it is read: its world, its context and the signatures that it wants compiled.
+
+use std::sync::{Arc, atomic::AtomicBool};
+
+use inferry_compiler::{self as compiler, BoundsChecks, Context, World};
+use inferry_ir::{Digest, Digester, Location, Term, Universe};
+use inferry_proto::{
+    TermList,
+    v1::{self, signature::Form},
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    Error, Reason,
+    engine::Engine,
+    error::Result,
+    modules::Module,
+    worlds::{PRELUDE, Step, describe},
+};
+
+pub(crate) struct Session {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) world: Arc<World>,
+    pub(crate) context: Context,
+    pub(crate) context_digest: Digest,
+    pub(crate) output: v1::Output,
+    pub(crate) trace: opentelemetry::Context,
+    /// The request's answers whose needs have not come up yet.
+    pub(crate) offered: FxHashMap<Digest, v1::Answer>,
+    /// The request's source files, for errors to quote.
+    pub(crate) files: Vec<Module>,
+}
+
+pub(crate) struct Target {
+    pub(crate) signature: Term,
+    /// A `Node::Method` that replaces dispatch.
+    method: Option<Term>,
+    /// Where the entry is, if it is one.
+    pub(crate) location: Option<Location>,
+}
+
+/// Why a target has no instances: the compiler's reason, which may be needs, or the worker's.
+pub(crate) enum Failure {
+    Compiler(compiler::Error),
+    Worker(Error),
+}
+
+impl From<compiler::Error> for Failure {
+    fn from(error: compiler::Error) -> Self {
+        Self::Compiler(error)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Worker(error)
+    }
+}
+
+/// One signature of a batch, with the key of its reply.
+pub(crate) type Item = Result<(Digest, Target)>;
+
+impl Engine {
+    pub(crate) fn open_request(
+        self: &Arc<Self>,
+        request: v1::CompileRequest,
+        trace: opentelemetry::Context,
+    ) -> Result<(Session, Vec<Target>)> {
+        if request.signature.is_none() && (request.files.is_empty() || request.method.is_some()) {
+            return Err(Reason::MalformedRequest.because("the request needs a signature, or files and no method"));
+        }
+        let output = output_of(request.output)?;
+        let files: Vec<Module> = request.files.into_iter().map(Module::of_file).collect();
+        let base = self.world_or_prelude(&request.world)?;
+        let chain = self.extend(&base, files.iter().map(Step::from))?;
+        let world = chain.last().map_or(base, |linked| linked.world.clone());
+        let reader = Reader::new(self.universe(), &world, &request.terms)?;
+        let targets = match &request.signature {
+            Some(signature) => {
+                let method = request.method.map(|index| reader.terms.method(self.universe(), index));
+                let method = method.transpose().map_err(malformed)?;
+                vec![Target { signature: reader.signature(signature)?, method, location: None }]
+            }
+            None => (chain.iter().flat_map(|linked| &linked.entries))
+                .map(|entry| Target {
+                    signature: entry.signature,
+                    method: None,
+                    location: Some(entry.location.clone()),
+                })
+                .collect(),
+        };
+        let session = self.session(&reader, request.context, output, request.answers, trace)?;
+        Ok((Session { files, ..session }, targets))
+    }
+
+    pub(crate) fn open_batch(
+        self: &Arc<Self>,
+        request: v1::CompileBatchRequest,
+        trace: opentelemetry::Context,
+    ) -> Result<(Session, Vec<Item>)> {
+        let world = self.world_or_prelude(&request.world)?;
+        let reader = Reader::new(self.universe(), &world, &request.terms)?;
+        let session = self.session(&reader, request.context, output_of(request.output)?, request.answers, trace)?;
+        let item = |signature| {
+            let signature = reader.signature(signature)?;
+            let mut digester = Digester::new("batch item");
+            digester.digest(world.id()).digest(session.context_digest).number(session.output as u64);
+            let key = digester.digest(self.universe().digest(signature)).finish();
+            Ok((key, Target { signature, method: None, location: None }))
+        };
+        let items = request.signatures.iter().map(item).collect();
+        Ok((session, items))
+    }
+
+    fn world_or_prelude(&self, name: &str) -> Result<Arc<World>> {
+        self.world(if name.is_empty() { PRELUDE } else { name })
+    }
+
+    fn session(
+        self: &Arc<Self>,
+        reader: &Reader,
+        context: Option<v1::Context>,
+        output: v1::Output,
+        answers: Vec<v1::Answer>,
+        trace: opentelemetry::Context,
+    ) -> Result<Session> {
+        let context = reader.context(&context.unwrap_or_default())?;
+        let mut session = Session {
+            engine: self.clone(),
+            world: reader.world.clone(),
+            context_digest: context.digest(self.universe()),
+            context,
+            output,
+            trace,
+            offered: FxHashMap::default(),
+            files: Vec::new(),
+        };
+        session.offer(answers)?;
+        Ok(session)
+    }
+}
+
+impl Session {
+    /// Goes on past a target that has needs, so that one round collects as many as it can.
+    pub(crate) fn compile(&self, targets: &[Target], cancelled: &AtomicBool) -> Result<v1::CompileResponse> {
+        let compiler = &self.engine.compiler;
+        let (mut instances, mut needs, mut asked) = (Vec::new(), Vec::new(), FxHashSet::default());
+        for target in targets {
+            let wanted = match target.method {
+                Some(method) => compiler.method_instance(&self.world, method, target.signature).map(|one| vec![one]),
+                None => compiler.method_instances(&self.world, &self.context, target.signature),
+            };
+            for wanted in wanted.map_err(|error| self.diagnose(&error, target))? {
+                match self.instance(&wanted, cancelled) {
+                    Ok(instance) => instances.push(instance),
+                    Err(Failure::Compiler(compiler::Error::Needs(more))) => {
+                        needs.extend(more.into_iter().filter(|need| asked.insert(need.id)));
+                    }
+                    Err(Failure::Compiler(error)) => return Err(self.diagnose(&error, target)),
+                    Err(Failure::Worker(error)) => return Err(error),
+                }
+            }
+        }
+        if !needs.is_empty() {
+            instances.clear();
+        }
+        let needs = needs.into_iter().map(|need| self.ask(need)).collect::<Result<_>>()?;
+        Ok(v1::CompileResponse { world: Some(describe(&self.world)), instances, needs })
+    }
+}
+
+fn malformed(error: impl ToString) -> Error {
+    Reason::MalformedRequest.because(error)
+}
+
+pub(crate) fn output_of(number: i32) -> Result<v1::Output> {
+    v1::Output::try_from(number).map_err(|_| malformed(format!("{number} is not a kind of output")))
+}
+
+/// Reads the parts of a request that refer to its terms or to the world's names.
+struct Reader<'a> {
+    universe: &'a Universe,
+    world: &'a Arc<World>,
+    terms: TermList,
+}
+
+impl<'a> Reader<'a> {
+    fn new(universe: &'a Universe, world: &'a Arc<World>, terms: &[v1::Term]) -> Result<Self> {
+        Ok(Self { universe, world, terms: TermList::read(universe, &**world, terms).map_err(malformed)? })
+    }
+
+    fn signature(&self, signature: &v1::Signature) -> Result<Term> {
+        match &signature.form {
+            Some(Form::Term(index)) => self.terms.signature(self.universe, *index).map_err(|error| error.to_string()),
+            Some(Form::Text(text)) => {
+                inferry_ir::parse_signature(self.universe, &**self.world, text).map_err(|error| error.to_string())
+            }
+            None => Err("a signature needs a term or a text".to_owned()),
+        }
+        .map_err(|message| Reason::InvalidSignature.because(message))
+    }
+
+    fn context(&self, wire: &v1::Context) -> Result<Context> {
+        let signatures = |list: &[v1::Signature]| list.iter().map(|each| self.signature(each)).collect::<Result<_>>();
+        let method_table = wire.method_table.map(|index| self.terms.closed(self.universe, index));
+        let default = Context::default();
+        Ok(Context {
+            primitives: signatures(&wire.primitives)?,
+            not_primitives: signatures(&wire.not_primitives)?,
+            method_table: method_table.transpose().map_err(malformed)?,
+            max_methods: wire.max_methods.unwrap_or(default.max_methods),
+            max_union_split: wire.max_union_split.unwrap_or(default.max_union_split),
+            max_splat: wire.max_splat.unwrap_or(default.max_splat),
+            inline_cost: wire.inline_cost.unwrap_or(default.inline_cost),
+            inlining: !wire.no_inlining,
+            bounds_checks: match v1::BoundsChecks::try_from(wire.bounds_checks) {
+                Ok(v1::BoundsChecks::Unspecified) => BoundsChecks::Marked,
+                Ok(v1::BoundsChecks::Always) => BoundsChecks::Always,
+                Ok(v1::BoundsChecks::Never) => BoundsChecks::Never,
+                Err(_) => return Err(malformed(format!("{} is not a way to check bounds", wire.bounds_checks))),
+            },
+        })
+    }
+}
