@@ -76,7 +76,7 @@ function Context(; @nospecialize(primitives = []), @nospecialize(not_primitives 
         method_table::Union{MethodTable,Nothing} = nothing, max_methods::Limit = nothing,
         max_union_split::Limit = nothing, max_splat::Limit = nothing, inline_cost::Limit = nothing,
         inline::Bool = process_inlines(), check_bounds::Symbol = process_bounds_checks())
-    check_bounds in BOUNDS_CHECKS || throw(ArgumentError("check_bounds must be :auto, :yes or :no"))
+    check_bounds in CHECK_BOUNDS_OPTIONS || throw(ArgumentError("check_bounds must be :auto, :yes or :no"))
     limits = Pair{Int,UInt32}[]
     for (name, limit) in zip(LIMITS, Limit[max_methods, max_union_split, max_splat, inline_cost])
         limit === nothing && continue

@@ -19,7 +19,7 @@ struct Context
     method_table::Union{MethodTable,Nothing}
 end
 
-const BOUNDS_CHECKS = (:auto, :yes, :no)
+const CHECK_BOUNDS_OPTIONS = (:auto, :yes, :no)
 
 struct Policy
     primitives::Vector{Any}
@@ -33,7 +33,7 @@ end
 
 process_inlines() = Base.JLOptions().can_inline != 0
 
-process_bounds_checks() = BOUNDS_CHECKS[Base.JLOptions().check_bounds+1]
+process_bounds_checks() = CHECK_BOUNDS_OPTIONS[Base.JLOptions().check_bounds+1]
 
 default_policy() = Policy([], [], nothing, Pair{Int,UInt32}[], process_inlines(), process_bounds_checks())
 
@@ -51,7 +51,7 @@ function encode_context(policy::Policy)
         put_present!(out, field, limit)
     end
     put_number!(out, CONTEXT.no_inlining, !policy.inline)
-    put_number!(out, CONTEXT.bounds_checks, findfirst(==(policy.check_bounds), BOUNDS_CHECKS)::Int - 1)
+    put_number!(out, CONTEXT.bounds_checks, findfirst(==(policy.check_bounds), CHECK_BOUNDS_OPTIONS)::Int - 1)
     return Context(encoder, out, table)
 end
 

@@ -92,3 +92,46 @@ function stable_name(name::Symbol)
     end
     return Symbol(kept)
 end
+
+"""
+Keyword bodies (`#f#12`), top-level closures (`#3#4`) and gensyms end in a counter that any earlier definition moves.
+Outside images such a name is exported as its stem and its place among the module's names with that stem (`#f# 1`).
+"""
+mutable struct Aliases
+    # How many of the module's bindings have been looked at. New ones are only ever added at the end.
+    scanned::Int
+    const exported::IdDict{Symbol,Symbol}
+    const original::IdDict{Symbol,Symbol}
+    const stem_counts::IdDict{Symbol,Int}
+end
+
+const ALIASES = IdDict{Module,Aliases}()
+
+"A closure inside a method (`#f##0#f##1`) is already numbered within its function."
+function ends_in_counter(name::Symbol)
+    spelling = codeunits(String(name))
+    at = something(findlast(byte -> !(UInt8('0') <= byte <= UInt8('9')), spelling), 0)
+    return 1 < at < length(spelling) && spelling[at] == UInt8('#') != spelling[at-1]
+end
+
+function exported_name(namespace::Module, name::Symbol)
+    (namespace === Main || !in_image(namespace)) && ends_in_counter(name) || return name
+    aliases = get!(ALIASES, namespace) do
+        Aliases(0, IdDict{Symbol,Symbol}(), IdDict{Symbol,Symbol}(), IdDict{Symbol,Int}())
+    end
+    bindings = module_bindings(namespace)
+    while aliases.scanned < length(bindings) && bindings[aliases.scanned+1] isa Core.Binding
+        original = (bindings[aliases.scanned += 1]::Core.Binding).globalref.name
+        ends_in_counter(original) || continue
+        stem = stable_name(original)
+        place = aliases.stem_counts[stem] = get(aliases.stem_counts, stem, 0) + 1
+        alias = aliases.exported[original] = Symbol(String(stem) * " " * string(place))
+        aliases.original[alias] = original
+    end
+    return get(aliases.exported, name, name)
+end
+
+function original_name(namespace::Module, name::Symbol)
+    aliases = get(ALIASES, namespace, nothing)
+    return aliases === nothing ? name : get(aliases.original, name, name)
+end

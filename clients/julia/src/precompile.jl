@@ -7,8 +7,7 @@ function index_system_image()
         image_top(method) === image_top(Core) && is_latest(method) && method!(encoder, method)
     end
     remember_terms!(SYSTEM_TERMS, encoder)
-    empty!(UNBOUND_LABELS)
-    empty!(UNBOUND_OBJECTS)
+    foreach(empty!, (UNBOUND_LABELS, UNBOUND_OBJECTS, ALIASES))
     return nothing
 end
 

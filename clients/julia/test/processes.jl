@@ -9,6 +9,16 @@
     @test in_new_process("using Dates\n" * digests) == in_new_process(busy * digests)
 end
 
+@testset "generated names do not depend on what was defined first" begin
+    program = """
+        scaled(xs::AbstractVector{<:Real}; by = 2) = (total = 0; @simd(for x in xs; total += by * x; end); total)
+        @eval const \$(gensym(:limit)) = 1
+        print(Inferry.sync(), " ", only(Inferry.return_types(scaled, (Vector{Int},))))
+        """
+    moves_counters = "gensym(); Meta.lower(Main, :(other(::Vector{<:Real}; k = 1) = k))\n"
+    @test in_new_process(program) == in_new_process(moves_counters * program)
+end
+
 @testset "a later process exports no image, and resolves every name" begin
     program = """
         using Dates

@@ -105,11 +105,13 @@ function add_bindings!(changed::F, writer::ModuleWriter, namespace::Module) wher
     foreach_binding(namespace) do binding
         found = changed(binding)
         found === nothing && return
-        push!(names, binding.globalref.name)
-        meanings[binding.globalref.name] = found
+        name = exported_name(namespace, binding.globalref.name)
+        push!(names, name)
+        meanings[name] = found
     end
     for name in sort!(names)
-        isvalid(String(name)) && add_binding!(writer, GlobalRef(namespace, name), meanings[name])
+        isvalid(String(name)) || continue
+        add_binding!(writer, GlobalRef(namespace, original_name(namespace, name)), meanings[name])
     end
 end
 

@@ -81,7 +81,7 @@ function name!(encoder::Encoder, @nospecialize(object::Named))::UInt32
     owner, label = owner_of(object), qualifier_label(object)
     parent = owner === nothing ? nothing : name!(encoder, owner)
     label === nothing || (parent = namespace!(encoder, label, parent))
-    name = name_of(object)
+    name = object isa Module ? nameof(object) : exported_name(owner::Module, name_of(object))
     term = object isa Module ? namespace!(encoder, name, parent) :
         term!(encoder, object isa TypeName ? KIND.NAME : KIND.GLOBAL, parent::UInt32, symbol!(encoder, name))
     return encoder.known[object] = term
@@ -92,8 +92,10 @@ function namespace!(encoder::Encoder, name::Symbol, parent::Union{UInt32,Nothing
     return parent === nothing ? term!(encoder, KIND.NAMESPACE, symbol) : term!(encoder, KIND.NAMESPACE, symbol, parent)
 end
 
-global!(encoder::Encoder, reference::GlobalRef) =
-    term!(encoder, KIND.GLOBAL, name!(encoder, reference.mod), symbol!(encoder, reference.name))
+function global!(encoder::Encoder, reference::GlobalRef)
+    name = exported_name(reference.mod, reference.name)
+    return term!(encoder, KIND.GLOBAL, name!(encoder, reference.mod), symbol!(encoder, name))
+end
 
 function method!(encoder::Encoder, method::Method)
     return remembered!(encoder, method) do

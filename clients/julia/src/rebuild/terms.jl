@@ -166,8 +166,10 @@ apply_type(@nospecialize(constructor), parameters::Vector{Any}) =
 build_data(name::TypeName, parameters::Vector{Any}) =
     isempty(parameters) && name !== Tuple.name ? name.wrapper : apply_type(name.wrapper, parameters)
 
-build_global(decoder::Decoder, term::Term) =
-    GlobalRef(child_value(decoder, term, 1)::Module, child_value(decoder, term, 2)::Symbol)
+function build_global(decoder::Decoder, term::Term)
+    home = child_value(decoder, term, 1)::Module
+    return GlobalRef(home, original_name(home, child_value(decoder, term, 2)::Symbol))
+end
 
 build_vararg(decoder::Decoder, term::Term) = Core.apply_type(Vararg, child_values(decoder, term, 1)...)
 
@@ -223,8 +225,10 @@ function owner(decoder::Decoder, index::UInt32)::Union{Module,Qualifier}
 end
 
 "The type name or method table that a NAME or GLOBAL term names."
-named(decoder::Decoder, term::Term) =
-    resolve(decoder, owner(decoder, child(decoder, term, 1)), child_value(decoder, term, 2)::Symbol)
+function named(decoder::Decoder, term::Term)
+    home = owner(decoder, child(decoder, term, 1))
+    return resolve(decoder, home, original_name(as_module(home), child_value(decoder, term, 2)::Symbol))
+end
 
 function resolve(decoder::Decoder, owner::Union{Owner,Qualifier}, name::Symbol)
     found = find_named(owner, name)
