@@ -1,4 +1,14 @@
 //! The operations on primitive values: Julia's intrinsics.
+//!
+//! [`table`] gives each one a rule and a cost. Its result type, effects and value all follow from the rule.
+
+mod compute;
+mod float;
+mod integer;
+mod table;
+mod typing;
+
+pub(crate) use compute::{Computed, Scalar};
 
 crate::named_enum! {
     /// An intrinsic function. All have the type `Core.IntrinsicFunction`.

@@ -3,7 +3,7 @@
 use std::{ops::Index, sync::OnceLock};
 
 use super::{Node, Summary, Term};
-use crate::{Digest, Digester, Interner, TypeDefinition, TypeHead, TypeName};
+use crate::{Digest, Digester, Interner, Layout, TypeDefinition, TypeHead, TypeName};
 
 /// Shared between threads and only ever added to. Its memory is reclaimed by replacing it with a new one.
 pub struct Universe {
@@ -18,6 +18,8 @@ pub(crate) struct Memo {
     pub(crate) supertype: Lazy<Term>,
     pub(crate) singleton_type: Lazy<Term>,
     pub(crate) sole_instance: Lazy<Option<Term>>,
+    pub(crate) is_bits: Lazy<bool>,
+    pub(crate) layout: Lazy<Option<Box<Layout>>>,
     pub(crate) field_types: Lazy<Option<Box<[Term]>>>,
 }
 
@@ -73,6 +75,8 @@ impl Universe {
             supertype: Lazy::new(),
             singleton_type: Lazy::new(),
             sole_instance: Lazy::new(),
+            is_bits: Lazy::new(),
+            layout: Lazy::new(),
             field_types: Lazy::new(),
         }))
     }
