@@ -101,13 +101,16 @@ end
 function add_statements!(writer::BodyWriter)
     (; source, blocks, encoder) = writer
     code = source.code
+    no_value = operand!(writer, nothing)
     add_arguments!(writer)
     for index in eachindex(code)
         falls_through = index == 1 ? blocks[1] > 0 : blocks[index] > blocks[index-1] && !ends_block(code[index-1])
         falls_through && emit!(writer, OP.GOTO, block(writer, index))
         writer.statement = index
         push!(encoder.path, index)
-        writer.values[index] = add_statement!(writer, code[index])
+        result = add_statement!(writer, code[index])
+        # Unreachable code may use the value of a jump.
+        writer.values[index] = code[index] isa Union{GotoNode,GotoIfNot,ReturnNode,NewvarNode} ? no_value : result
         pop!(encoder.path)
     end
     !isempty(code) && code[end] isa Union{GotoNode,ReturnNode} || emit!(writer, OP.UNREACHABLE)
@@ -267,6 +270,10 @@ function add_expression!(writer::BodyWriter, expression::Expr)
         end
     end
     encoder.scope = outer_scope
+    if op == OP.IS_DEFINED && operand_kind(stack[end]) == OPERAND.ARGUMENT
+        pop!(stack)
+        return operand!(writer, true)
+    end
     result = finish_instruction!(writer, op, base)
     head === :foreigncall && (writer.flags[end] |= foreign_promises(args[5]))
     return result
@@ -291,7 +298,7 @@ function syntax!(writer::BodyWriter, whole::Expr, index::Int)::UInt32
     (; encoder), value = writer, whole.args[index]
     push!(encoder.path, index)
     if value isa Expr && value.head === :static_parameter
-        term = type_under!(encoder, writer.static_parameters, writer.static_parameters[value.args[1]::Int])
+        term = type_under!(encoder, encoder.scope, writer.static_parameters[value.args[1]::Int])
     elseif value isa Expr
         base = length(encoder.stack)
         push!(encoder.stack, symbol!(encoder, value.head))
