@@ -2,7 +2,20 @@
 # foreign calls gives. Callers hold the session's lock.
 
 "The foreign calls that the server may ask for. Each is pure, and gives the same in every process."
-const FOREIGN_CALLS = IdDict{Symbol,Any}()
+const FOREIGN_CALLS = IdDict{Symbol,Function}()
+
+# The name, the C result, and the Julia type of each argument.
+for (name, result, parameters...) in (
+    (:jl_type_intersection, Any, Type, Type), (:jl_type_morespecific, Cint, Type, Type),
+    (:utf8proc_category, Cint, UInt32), (:utf8proc_charwidth, Cint, UInt32), (:utf8proc_islower, Cint, UInt32),
+    (:utf8proc_isupper, Cint, UInt32), (:utf8proc_tolower, UInt32, UInt32), (:utf8proc_totitle, UInt32, UInt32),
+    (:utf8proc_toupper, UInt32, UInt32), (:utf8proc_grapheme_break, Bool, UInt32, UInt32),
+)
+    c_types = Expr(:tuple, (isbitstype(type) ? type : Any for type in parameters)...)
+    checked = (:(arguments[$index]::$type) for (index, type) in enumerate(parameters))
+    FOREIGN_CALLS[name] = @eval (arguments::Vector{Any}) -> ccall($(QuoteNode(name)), $result, $c_types, $(checked...))
+    precompile(FOREIGN_CALLS[name], (Vector{Any},))
+end
 
 "Appends an `Answer` to `out`, as the field `field`."
 function put_answer!(out::Bytes, field::Int, session::Session, snapshot::Snapshot, need::Span)
@@ -38,7 +51,7 @@ end
 function foreign_answer(encoder::Encoder, name::Symbol, arguments::Vector{Any})
     out = Bytes()
     try
-        put_present!(out, ANSWER.value, constant!(encoder, FOREIGN_CALLS[name](arguments...)))
+        put_present!(out, ANSWER.value, constant!(encoder, FOREIGN_CALLS[name](arguments)))
     catch err
         err isa InterruptException && rethrow()
         return nothing

@@ -29,6 +29,9 @@ quoted() = :(a + b)
 @generated broken(x) = error("no body")
 calls_broken(x) = broken(x)
 
+Base.@assume_effects :foldable capital(c) = uppercase(c)
+asks_client() = Val(capital('ж'))
+
 const LIBRARY = "libjulia"
 foreign(text) = ccall(:strlen, Csize_t, (Cstring,), text)
 lazy_library() = ccall((:jl_ver_major, LIBRARY), Cint, ())
@@ -98,6 +101,10 @@ end
     @test last(compiled(Programs.nested, (1, 2, 3))) === Int
     @test outcome(Programs.nested, (1, 2, 3)) == 7
     @test_throws "no body" outcome(Programs.calls_broken, 1)
+end
+
+@testset "a fold that needs a foreign call" begin
+    @test Inferry.return_types(Programs.asks_client, ()) == [Val{'Ж'}]
 end
 
 @testset "expressions that the server does not read" begin

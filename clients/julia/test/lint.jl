@@ -43,3 +43,9 @@ end
         @test isempty(setdiff(collect(pairs(getglobal(Inferry, Symbol(name)))), declared[name]))
     end
 end
+
+@testset "the foreign calls are those that the server asks for" begin
+    source = read(joinpath(REPOSITORY, "ir", "src", "interpret", "foreign.rs"), String)
+    list = match(r"const CLIENT_FOREIGN_CALLS[^;]*"s, source).match
+    @test Set(Symbol(name) for (name,) in eachmatch(r"\"(\w+)\"", list)) == keys(Inferry.FOREIGN_CALLS)
+end
