@@ -37,13 +37,13 @@ impl Universe {
                 self.glance_named(a, name, wanted, parameters)
             }
             (Node::Union(members), _) => crate::recurse(|| all(members.iter().map(|&member| self.glance(member, b)))),
-            (Node::Where { .. }, _) => crate::recurse(|| self.glance(self.unwrapped(a), b)),
             (_, Node::Union(members)) => {
                 let refuted = members.iter().map(|&member| self.glance(a, member).map(|holds| !holds));
                 let holds = !crate::recurse(|| all(refuted))?;
                 // A tuple of unions can be spread over several members.
                 (holds || !self.may_distribute(a)).then_some(holds)
             }
+            (Node::Where { .. }, _) => crate::recurse(|| self.glance(self.unwrapped(a), b)),
             (left, Node::Where { .. }) => {
                 let body = self.unwrapped(b);
                 if let (&Node::Data { name, .. }, &Node::Data { name: wanted, .. }) = (left, &self[body]) {
@@ -107,9 +107,6 @@ impl Universe {
 
     /// Whether `ty` may have a union in a covariant position.
     pub(in crate::types) fn may_distribute(&self, ty: Term) -> bool {
-        match self[ty] {
-            Node::Data { name, .. } => name == TypeName::TUPLE && !self.is_concrete(ty),
-            _ => true,
-        }
+        self.name_of(ty).is_none_or(|name| name == TypeName::TUPLE && !self.is_concrete(ty))
     }
 }

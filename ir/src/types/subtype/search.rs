@@ -106,6 +106,9 @@ impl<'u> Solver<'u> {
         if let Node::Union(members) = left {
             return self.left_union(x, members, y, place, next);
         }
+        if matches!(right, Node::Union(members) if members.iter().any(|&member| self.part(y, member) == x)) {
+            return next(self);
+        }
         match (self.existential(x), self.existential(y)) {
             (Some(low), Some(high)) if self.yields_to(low, high) => {
                 return self.constrain(low, Side::Upper, y, place, next);
@@ -176,7 +179,7 @@ impl<'u> Solver<'u> {
                 }
                 solver.restore(start);
             }
-            universe.is_variable(x.term) && solver.through_bounds(x, y, place, next)
+            universe.is_variable(x.term) && solver.existential(x).is_none() && solver.through_bounds(x, y, place, next)
         })
     }
 
@@ -243,13 +246,15 @@ impl<'u> Solver<'u> {
         }
         let variable = Scoped::of_variable(id);
         let bound = self.resolve(bound);
-        let is_variable = |&member: &Term| self.part(bound, member) == variable;
-        if bound == variable || side == Side::Upper && self.universe.members(&bound.term).iter().any(is_variable) {
+        if bound == variable {
             return next(self);
         }
         let opposite = if side == Side::Lower { Side::Upper } else { Side::Lower };
         if self.mentions(bound, &|other| self.get(other).depth > depth) {
             // The constraint must hold whatever the deeper variable is.
+            if let (Side::Upper, Node::Union(members)) = (side, &self.universe[bound.term]) {
+                return self.right_union(variable, bound, members, check, next);
+            }
             let (x, y) = match self.declared_bound(bound, opposite) {
                 Some(widest) => ordered(variable, widest),
                 None => return false,
