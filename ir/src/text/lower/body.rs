@@ -231,6 +231,7 @@ impl<'a> Builder<'_, 'a> {
         crate::recurse(|| match &expr.form {
             Form::Value(_) | Form::Slot(_) | Form::Call(..) => true,
             Form::Name(name) => self.lowering.variables.contains(name),
+            Form::Dot(namespace, _) if matches!(namespace.form, Form::Name(_)) => false,
             Form::Dot(inner, _) | Form::TypeOf(inner) => self.varies(inner),
             Form::Apply(head, parts) => self.varies(head) || parts.iter().any(|part| self.varies(part)),
             Form::Union(parts) | Form::Tuple(parts) => parts.iter().any(|part| self.varies(part)),
