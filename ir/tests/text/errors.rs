@@ -74,7 +74,9 @@ fn each_fault_is_named_and_placed() {
         let place = (before.len() as u32, before[before.len() - 1].chars().count() as u32 + 1);
         match world.parse(&marked.replace('⌖', "")) {
             Err(error) if error.message.contains(cause) && (error.location.line, error.location.column) == place => {}
-            other => wrong.push(format!("{marked}\n{}", other.err().map_or("accepted".into(), |error| error.to_string()))),
+            other => {
+                wrong.push(format!("{marked}\n{}", other.err().map_or("accepted".into(), |error| error.to_string())))
+            }
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n\n"));
@@ -83,8 +85,7 @@ fn each_fault_is_named_and_placed() {
 #[test]
 fn an_error_shows_file_line_and_source() {
     let error = World::root().parse("\nf(%x) = missing(%x)\n").err().unwrap();
-    let expected =
-        "error: `missing` is not defined in `Main`\n --> test.ir:2:9\n  |\n2 | f(%x) = missing(%x)\n  |         ^^^^^^^";
+    let expected = "error: `missing` is not defined in `Main`\n --> test.ir:2:9\n  |\n2 | f(%x) = missing(%x)\n  |         ^^^^^^^";
     assert_eq!(error.to_string(), expected);
 }
 

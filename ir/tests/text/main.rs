@@ -5,9 +5,7 @@ mod flow;
 mod identity;
 mod world;
 
-use inferry_ir::{
-    Flags, Listing, Location, Node, Op, Operand, Term, parse_signature, parse_term, render_error,
-};
+use inferry_ir::{Flags, Listing, Location, Node, Op, Operand, Term, parse_signature, parse_term, render_error};
 use world::World;
 
 const EVERYTHING: &str = include_str!("everything.ir");
@@ -91,8 +89,13 @@ fn a_listing_shows_types_and_comments() {
     };
     let text = listing.print(universe, &|origin| if origin.statement == 1 { "here".into() } else { String::new() });
     let words: Vec<_> = text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    let expected =
-        ["@consistent @nothrow", "function f(%arg1::Int64)::Int64", "%1::Int64 = add_int(%arg1, 1) # here", "return %1", "end"];
+    let expected = [
+        "@consistent @nothrow",
+        "function f(%arg1::Int64)::Int64",
+        "%1::Int64 = add_int(%arg1, 1) # here",
+        "return %1",
+        "end",
+    ];
     assert_eq!(words, expected);
 }
 

@@ -20,7 +20,8 @@ impl World {
         let universe = &world.universe;
         let types = TypeName::built_in().map(|name| (universe.head(name).name, universe.wrapper(name)));
         let builtins = Builtin::ALL.iter().map(|it| (universe.symbol(it.name()), it.term()));
-        let intrinsics = Intrinsic::ALL.iter().map(|&it| (universe.symbol(it.name()), universe.intern(Node::Intrinsic(it))));
+        let intrinsics =
+            Intrinsic::ALL.iter().map(|&it| (universe.symbol(it.name()), universe.intern(Node::Intrinsic(it))));
         for (name, value) in types.chain(builtins).chain(intrinsics) {
             world.bindings.insert(universe.global(Term::CORE, name), BindingKind::Constant(value));
         }
@@ -49,7 +50,8 @@ impl World {
     }
 
     fn types_named(&self, namespace: Term, name: Term) -> impl Iterator<Item = TypeName> {
-        let named = move |&ty: &TypeName| self.universe.head(ty).namespace == namespace && self.universe.head(ty).name == name;
+        let named =
+            move |&ty: &TypeName| self.universe.head(ty).namespace == namespace && self.universe.head(ty).name == name;
         self.types.iter().rev().copied().filter(named)
     }
 }

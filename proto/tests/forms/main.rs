@@ -21,8 +21,9 @@ fn contents(world: &World, definitions: &Definitions) -> Vec<String> {
         terms.iter().fold(what, |line, &term| format!("{line} {} {}", universe.display(term), universe.digest(term)))
     };
     let namespaces = definitions.namespaces.iter();
-    let mut lines: Vec<_> =
-        namespaces.map(|it| line(format!("using {:?}", it.max_methods), &[&[it.namespace], &it.usings[..]].concat())).collect();
+    let mut lines: Vec<_> = namespaces
+        .map(|it| line(format!("using {:?}", it.max_methods), &[&[it.namespace], &it.usings[..]].concat()))
+        .collect();
     lines.extend(definitions.bindings.iter().map(|binding| {
         let (kind, value) = match binding.kind {
             BindingKind::Constant(value) => ("const", value),

@@ -51,7 +51,14 @@ fn numbers(module: &mut v1::Module) -> Vec<&mut u32> {
     for method in &mut module.methods {
         numbers.extend([&mut method.key, &mut method.name, &mut method.namespace, &mut method.argument_count]);
         let lists = method.body.iter_mut().flat_map(|it| {
-            [&mut it.operands, &mut it.operand_counts, &mut it.types, &mut it.sites, &mut it.slots, &mut it.inlined_calls]
+            [
+                &mut it.operands,
+                &mut it.operand_counts,
+                &mut it.types,
+                &mut it.sites,
+                &mut it.slots,
+                &mut it.inlined_calls,
+            ]
         });
         numbers.extend(lists.flatten());
     }

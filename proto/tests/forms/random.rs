@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use inferry_ir::{
-    Binding, BindingKind, Body, Builtin, Definitions, Flags, Instruction, Intrinsic, Location, Method, MethodHead, Node,
-    Op, Operand, Origin, Source, Term, TypeName, Universe, Variable,
+    Binding, BindingKind, Body, Builtin, Definitions, Flags, Instruction, Intrinsic, Location, Method, MethodHead,
+    Node, Op, Operand, Origin, Source, Term, TypeName, Universe, Variable,
 };
 
 use crate::world::World;
@@ -32,7 +32,11 @@ pub fn module(world: &World, seed: u64) -> Definitions {
     for _ in 0..3 {
         let (global, value) = (generator.global(), generator.value(3));
         if definitions.bindings.iter().all(|binding| binding.global != global) {
-            definitions.bindings.push(Binding { global, kind: BindingKind::Constant(value), exported: generator.random.bool() });
+            definitions.bindings.push(Binding {
+                global,
+                kind: BindingKind::Constant(value),
+                exported: generator.random.bool(),
+            });
         }
     }
     definitions
@@ -66,7 +70,11 @@ impl Generator<'_> {
 
     fn variable(&mut self, depth: u32, variables: u32) -> Variable {
         let (lower, upper) = (self.ty(depth, variables), self.ty(depth, variables));
-        Variable { name: self.symbol(), lower: self.pick(&[lower, Term::BOTTOM]), upper: self.pick(&[upper, Term::ANY]) }
+        Variable {
+            name: self.symbol(),
+            lower: self.pick(&[lower, Term::BOTTOM]),
+            upper: self.pick(&[upper, Term::ANY]),
+        }
     }
 
     /// A type that may mention the innermost `variables` variables.
@@ -105,8 +113,13 @@ impl Generator<'_> {
             7 => self.ty(depth, 0),
             8 => universe.tuple(&self.several(|it| it.bits())),
             9 => universe.svec(&self.several(|it| it.value(depth - 1))),
-            10 => universe.intern(Node::Object { ty: Term::EXPR, holder: self.value(depth - 1), fields: [self.symbol()][..].into() }),
-            _ => universe.intern(Node::Syntax { head: self.symbol(), arguments: self.several(|it| it.value(depth - 1)).into() }),
+            10 => universe.intern(Node::Object {
+                ty: Term::EXPR,
+                holder: self.value(depth - 1),
+                fields: [self.symbol()][..].into(),
+            }),
+            _ => universe
+                .intern(Node::Syntax { head: self.symbol(), arguments: self.several(|it| it.value(depth - 1)).into() }),
         }
     }
 
@@ -116,7 +129,8 @@ impl Generator<'_> {
         let constructed = universe.singleton_type(self.ty(1, 2));
         let callee = [constructed, self.ty(1, 2), universe.type_of(self.pick(Builtin::ALL).term())];
         let tuple = universe.tuple_type(&[self.pick(&callee), self.ty(2, 2), universe.vararg(self.ty(1, 2))]);
-        let signature = variables.into_iter().rfold(tuple, |body, variable| universe.intern(Node::Where { variable, body }));
+        let signature =
+            variables.into_iter().rfold(tuple, |body, variable| universe.intern(Node::Where { variable, body }));
         let head = MethodHead {
             key: universe.intern(Node::Method { table: self.random.bool().then(|| self.value(1)), signature }),
             name: self.symbol(),
