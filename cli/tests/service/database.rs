@@ -72,6 +72,14 @@ impl Database {
         query(&self.url, sql)
     }
 
+    /// Takes a Postgres database down, cutting its connections, or brings it back.
+    pub fn allow_connections(&self, allow: bool) {
+        let name = name_of(&self.folder);
+        query(&cluster(), &format!("ALTER DATABASE {name} ALLOW_CONNECTIONS {allow}"));
+        let cut = "CAST(pg_terminate_backend(pid, 10000) AS TEXT)";
+        query(&cluster(), &format!("SELECT {cut} FROM pg_stat_activity WHERE datname = '{name}' AND NOT {allow}"));
+    }
+
     pub fn count(&self, table: &str) -> usize {
         self.rows(&format!("SELECT tenant FROM {table}")).len()
     }

@@ -1,0 +1,64 @@
+//! A generated method's body comes from the client, once.
+
+use inferry_proto::v1;
+use serde_json::{Value, json};
+
+use crate::{
+    database::{Database, on_both_databases},
+    server::{Server, refusal},
+};
+
+on_both_databases!(an_answer_is_checked_and_kept_for_other_clients);
+
+const PROGRAM: &str = "
+    @generated @bodiless function same(%x) end
+    once(%x) = same(%x)
+    twice(%x) = same(same(%x))";
+
+/// A body that returns one of its two arguments.
+fn answer(need: &v1::Need, argument: u32) -> Value {
+    let body = json!({ "ops": ["OP_RETURN"], "operandCounts": [1], "operands": [argument * 8 + 1] });
+    json!({ "id": need.id, "generated": { "body": body, "argumentCount": 2 } })
+}
+
+fn request(world: &v1::World, signature: &str, answers: &[Value]) -> Value {
+    json!({ "world": world.id, "signature": { "text": signature }, "answers": answers })
+}
+
+fn only_need(server: &Server, world: &v1::World) -> v1::Need {
+    let response: v1::CompileResponse = server.call("/v1/compile", &request(world, "once(Int8)", &[]));
+    assert_eq!(response.instances, []);
+    let [need] = response.needs.try_into().unwrap();
+    need
+}
+
+fn an_answer_is_checked_and_kept_for_other_clients(database: &Database) {
+    let server = Server::start(database);
+    let world = server.world("prelude", &[PROGRAM]);
+    let need = only_need(&server, &world);
+    assert_eq!(need.terms[need.question as usize].kind(), v1::TermKind::Instance);
+    assert_eq!(server.post("/v1/compile?signature=once(Int8)", "text/plain", PROGRAM).send().unwrap().status(), 422);
+    let value = json!({ "id": need.id, "terms": [{ "kind": "TERM_KIND_BOTTOM" }], "value": 0 });
+    for wrong in [answer(&need, 2), value] {
+        refusal(server.post_json("/v1/compile", &request(&world, "once(Int8)", &[wrong])), 400, "INVALID_ANSWER");
+    }
+    let response: v1::CompileResponse = server.call("/v1/compile", &request(&world, "once(Int8)", &[answer(&need, 1)]));
+    assert!(response.instances[0].text.contains(")::Int8"), "{response:?}");
+    server.stop();
+
+    let server = Server::start(database);
+    let other_world = server.world(&world.id, &["unrelated() = 1"]);
+    assert_eq!(server.compile(&other_world, "once(Int8)").id, response.instances[0].id);
+    assert_eq!(server.inferred(), 0);
+    assert!(server.compile(&world, "twice(Int8)").text.contains(")::Int8"));
+}
+
+#[test]
+fn an_answer_may_go_to_a_server_that_did_not_ask() {
+    let database = Database::sqlite();
+    let (first, second) = (Server::start(&database), Server::start(&database));
+    let world = first.world("prelude", &[PROGRAM]);
+    let answers = [answer(&only_need(&first, &world), 1)];
+    let response: v1::CompileResponse = second.call("/v1/compile", &request(&world, "once(Int8)", &answers));
+    assert!(response.instances[0].text.contains(")::Int8"), "{response:?}");
+}
