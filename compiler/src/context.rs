@@ -1,6 +1,6 @@
 //! What a tool changes about compilation.
 
-use inferry_ir::{Digest, Digester, Term, Universe};
+use inferry_ir::{Digest, Digester, Interner, Term, Universe};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum BoundsChecks {
@@ -77,5 +77,31 @@ impl Context {
             };
             calls != Term::BOTTOM && !self.not_primitives.iter().any(excludes)
         })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct ContextId(u32);
+
+#[derive(Default)]
+pub(crate) struct Contexts(Interner<Digest, Context>);
+
+impl Contexts {
+    pub fn intern(&self, universe: &Universe, context: &Context) -> ContextId {
+        ContextId(self.0.intern(context.digest(universe), |_| context.clone()))
+    }
+
+    #[inline]
+    pub fn get(&self, id: ContextId) -> &Context {
+        &self.0.get(id.0).1
+    }
+
+    /// The context that differs from the default one only in what it makes of calls: primitives and overlays.
+    pub fn with_default_limits(&self, universe: &Universe, id: ContextId) -> ContextId {
+        let Context { primitives, not_primitives, method_table, bounds_checks, .. } = self.get(id).clone();
+        self.intern(
+            universe,
+            &Context { primitives, not_primitives, method_table, bounds_checks, ..Context::default() },
+        )
     }
 }

@@ -3,12 +3,19 @@
 //! A [`Compiler`] is shared by all threads and remembers what they work out. What it remembers never shows: the same
 //! world, context and method instance give the same result whatever was asked before.
 
+mod cache;
 mod context;
+mod dispatch;
+mod effects;
 mod error;
+mod infer;
 mod job;
+mod lattice;
+mod optimize;
+mod prepare;
 mod world;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use inferry_ir::{Body, Definitions, Digest, Digester, Flags, Origin, StaticParameter, Term, Universe};
 
@@ -17,12 +24,27 @@ pub use error::{Error, Need, Place};
 pub use job::{Answer, Answers, Goal, Job, Pass, Statistics};
 pub use world::World;
 
+use crate::{
+    cache::{Cache, InstanceId},
+    context::Contexts,
+    dispatch::{Dispatcher, LookupId, Match, Query},
+    infer::Run,
+    lattice::Lattice,
+    optimize::Optimizer,
+    prepare::Methods,
+};
+
 /// Part of every stored key. It changes whenever the compiler's output may.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub struct Compiler {
     universe: Arc<Universe>,
     root: Arc<World>,
+    lattice: Lattice,
+    contexts: Contexts,
+    methods: Methods,
+    dispatcher: Dispatcher,
+    cache: Cache,
 }
 
 /// A method of some world, and the signature that it is specialised for.
@@ -50,6 +72,7 @@ pub struct Compiled {
     /// Absent for [`Goal::Types`].
     pub body: Option<Body>,
     pub remarks: Vec<Remark>,
+    instance: InstanceId,
 }
 
 /// Why a call was left as it is. The origin is relative to the compiled body.
@@ -69,7 +92,15 @@ pub struct Read {
 impl Default for Compiler {
     fn default() -> Self {
         let universe = Arc::new(Universe::default());
-        Self { root: Arc::new(World::root(universe.clone())), universe }
+        Self {
+            root: Arc::new(World::root(universe.clone())),
+            lattice: Lattice::new(universe.clone()),
+            contexts: Contexts::default(),
+            methods: Methods::default(),
+            dispatcher: Dispatcher::default(),
+            cache: Cache::default(),
+            universe,
+        }
     }
 }
 
@@ -85,7 +116,8 @@ impl Compiler {
 
     /// Roughly how many bytes this compiler's terms and caches hold. They are freed by dropping it.
     pub fn footprint(&self) -> usize {
-        self.universe.term_count() * 200
+        let records = self.universe.term_count() + self.lattice.count() + self.dispatcher.count();
+        records * 256 + self.methods.count() * 4096 + self.cache.footprint()
     }
 
     /// The world that is `parent` plus the module with this digest and these definitions.
@@ -94,27 +126,104 @@ impl Compiler {
     }
 
     /// The instances that a call with this tuple type can reach, most specific first. There is at least one.
-    pub fn method_instances(&self, _: &World, _: &Context, signature: Term) -> Result<Vec<MethodInstance>, Error> {
-        Err(Error::NoMethod { signature })
+    pub fn method_instances(
+        &self,
+        world: &World,
+        context: &Context,
+        signature: Term,
+    ) -> Result<Vec<MethodInstance>, Error> {
+        let query = Query { signature: self.checked(signature)?, overlay: context.method_table, limit: u32::MAX };
+        let found = &self.dispatcher.get(self.lookup(world, query)).outcome;
+        if found.gave_up {
+            return Err(Error::BadSignature { signature });
+        } else if found.matches.is_empty() {
+            return Err(Error::NoMethod { signature });
+        }
+        found.matches.iter().map(|matched| self.instance_in(world, matched)).collect()
     }
 
     /// The instance of one `Node::Method` for a signature, whichever method dispatch would choose.
-    pub fn method_instance(&self, _: &World, _method: Term, signature: Term) -> Result<MethodInstance, Error> {
-        Err(Error::NoMethod { signature })
+    pub fn method_instance(&self, world: &World, method: Term, signature: Term) -> Result<MethodInstance, Error> {
+        let method = world.method(method).ok_or(Error::NoMethod { signature })?;
+        let overlap = self.universe.overlap(self.checked(signature)?, method.signature(&self.universe));
+        let overlap = overlap.ok_or(Error::NoMethod { signature })?;
+        self.instance_in(world, &Match::new(&self.universe, &self.methods, method, overlap))
+    }
+
+    fn checked(&self, signature: Term) -> Result<Term, Error> {
+        let shape = self.universe.tuple_shape(self.universe.unwrapped(signature));
+        let is_call = self.universe.is_closed(signature) && shape.is_some_and(|shape| !shape.fixed.is_empty());
+        if is_call { Ok(signature) } else { Err(Error::BadSignature { signature }) }
+    }
+
+    /// The match with this world's own copy of the method, which has the right location.
+    fn instance_in(&self, world: &World, matched: &Match) -> Result<MethodInstance, Error> {
+        let Match { signature, ref static_parameters, .. } = *matched;
+        let method =
+            world.method(self.methods.get(matched.method).method.head.key).ok_or(Error::NoMethod { signature })?;
+        Ok(MethodInstance { method: method.clone(), signature, static_parameters: static_parameters.clone() })
+    }
+
+    fn lookup(&self, world: &World, query: Query) -> LookupId {
+        self.dispatcher.lookup(&self.universe, &self.methods, world, query)
     }
 
     /// Runs on the calling thread. `statistics` is added to, also when the result is an error.
-    pub fn compile(&self, _: &Job, _: &MethodInstance, _: Goal, _: &mut Statistics) -> Result<Compiled, Error> {
-        Err(Error::Cancelled)
+    pub fn compile(
+        &self,
+        job: &Job,
+        wanted: &MethodInstance,
+        goal: Goal,
+        statistics: &mut Statistics,
+    ) -> Result<Compiled, Error> {
+        let started = Instant::now();
+        let mut run = Run::new(self, job, statistics);
+        let id = run.infer_entry(
+            self.methods.intern(&self.universe, &wanted.method),
+            wanted.signature,
+            &wanted.static_parameters,
+        );
+        let complete = run.check_complete();
+        statistics.time[Pass::Infer as usize] += started.elapsed();
+        complete?;
+        let instance = self.cache.get(id);
+        let typed = instance.typed.as_ref().ok_or(Error::NoBody { signature: wanted.signature })?;
+        let mut compiled = Compiled {
+            argument_types: typed.arguments.iter().map(|&fact| self.lattice.type_of(fact)).collect(),
+            return_type: self.lattice.type_of(instance.outcome.fact),
+            effects: instance.outcome.effects.flags(),
+            body: None,
+            remarks: Vec::new(),
+            instance: id,
+        };
+        let mut optimizer = Optimizer::new(self, statistics);
+        if let Some(code) = if goal == Goal::Code { optimizer.code(id)? } else { None } {
+            optimizer.begin(Pass::Verify);
+            let counts = (typed.arguments.len() as u32, typed.static_parameters.len() as u32);
+            let verdict = inferry_ir::verify(&self.universe, &code.body, counts.0, counts.1);
+            optimizer.begin(Pass::Verify);
+            verdict.map_err(|error| Error::InvalidOutput(error.to_string()))?;
+            (compiled.body, compiled.remarks) = (Some(code.body.clone()), code.remarks.clone());
+        }
+        Ok(compiled)
     }
 
     /// All that a result depends on besides its context and method instance, callees included, each once.
-    pub fn reads(&self, _: &Compiled) -> Vec<Read> {
-        Vec::new()
+    pub fn reads(&self, compiled: &Compiled) -> Vec<Read> {
+        self.flat_reads(compiled.instance)
     }
 
     /// Whether each read has the same outcome in the job's world. It may need answers, as compiling does.
-    pub fn holds(&self, _: &Job, reads: &[Read]) -> Result<bool, Error> {
-        Ok(reads.is_empty())
+    pub fn holds(&self, job: &Job, reads: &[Read]) -> Result<bool, Error> {
+        let mut statistics = Statistics::default();
+        let (run, mut needs) = (Run::new(self, job, &mut statistics), Vec::new());
+        for read in reads {
+            match run.outcome_of(read.question) {
+                Ok(outcome) if outcome == Some(read.outcome) => {}
+                Ok(_) => return Ok(false),
+                Err(need) => needs.push(need),
+            }
+        }
+        if needs.is_empty() { Ok(true) } else { Err(Error::Needs(needs)) }
     }
 }

@@ -18,6 +18,14 @@ impl Size {
     /// The magnitude of a value that has no useful order, such as a float, or is simply large.
     pub const UNORDERED: u16 = u16::MAX;
 
+    pub fn min(self, other: Self) -> Self {
+        Self {
+            depth: self.depth.min(other.depth),
+            width: self.width.min(other.width),
+            magnitude: self.magnitude.min(other.magnitude),
+        }
+    }
+
     pub fn max(self, other: Self) -> Self {
         Self {
             depth: self.depth.max(other.depth),

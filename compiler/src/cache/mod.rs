@@ -1,0 +1,152 @@
+//! The instances that have been inferred, shared by all threads and worlds.
+//!
+//! Nothing is invalidated. An instance records what it read, and is checked against a world when it is wanted there.
+
+mod guards;
+mod reads;
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering},
+};
+
+use inferry_ir::{Interner, Term};
+
+pub(crate) use guards::{Edge, Guards};
+pub(crate) use reads::Reading;
+
+use crate::{
+    context::ContextId,
+    effects::Effects,
+    infer::Typed,
+    lattice::{Fact, Facts},
+    optimize::Code,
+    prepare::MethodId,
+};
+
+/// With the world, this determines an instance.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Key {
+    pub context: ContextId,
+    pub method: MethodId,
+    pub signature: Term,
+    pub variant: Variant,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) enum Variant {
+    /// Inferred from the signature alone.
+    General,
+    /// Inferred again with what a caller knows of the arguments.
+    Refined { arguments: Facts, descent: Descent },
+    /// Run by the interpreter on this `SimpleVector` of arguments.
+    Folded(Term),
+}
+
+/// What makes a chain of refined instances end: each step goes down in height, or spends one of a few detours.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Descent {
+    /// The height of the general instance.
+    pub height: u32,
+    pub detours: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct KeyId(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct InstanceId(u32);
+
+/// What a call gives and does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Outcome {
+    pub fact: Fact,
+    pub effects: Effects,
+}
+
+impl Outcome {
+    pub const UNKNOWN: Self = Self { fact: Fact::ANY, effects: Effects::UNKNOWN };
+    pub const THROWS: Self = Self { fact: Fact::BOTTOM, effects: Effects::THROWS };
+
+    pub const fn total(fact: Fact) -> Self {
+        Self { fact, effects: Effects::TOTAL }
+    }
+
+    pub fn new(fact: Fact, effects: Effects) -> Self {
+        Self { fact, effects: effects.nothrow_if(fact != Fact::BOTTOM) }
+    }
+}
+
+pub(crate) struct Instance {
+    pub key: KeyId,
+    pub outcome: Outcome,
+    /// The length of the longest chain of instances below this one.
+    pub height: u32,
+    /// Absent if there was no body to infer, or the instance was folded.
+    pub typed: Option<Typed>,
+    /// Made from `typed` when it is first wanted. Most instances never need it.
+    pub code: OnceLock<Code>,
+    pub reads: Box<[Reading]>,
+    /// Every instance whose outcome was used, in any round of iteration.
+    pub callees: Box<[InstanceId]>,
+    pub guards: Option<Arc<Guards>>,
+    /// The serial of the last world that it was seen to hold in.
+    pub holds_in: AtomicU64,
+    /// The instance that was shared under the same key before this one.
+    pub older: Option<InstanceId>,
+}
+
+/// How many instances of a key, newest first, are checked against a world before it is inferred again.
+const VERSIONS_TRIED: usize = 8;
+
+#[derive(Default)]
+pub(crate) struct Cache {
+    /// For each key, 1 + the index of its newest shared instance.
+    keys: Interner<Key, AtomicU32>,
+    instances: boxcar::Vec<Instance>,
+    instructions: AtomicUsize,
+}
+
+impl Cache {
+    #[inline]
+    pub fn intern(&self, key: Key) -> KeyId {
+        KeyId(self.keys.intern(key, |_| AtomicU32::new(0)))
+    }
+
+    #[inline]
+    pub fn key(&self, id: KeyId) -> &Key {
+        &self.keys.get(id.0).0
+    }
+
+    #[inline]
+    pub fn get(&self, id: InstanceId) -> &Instance {
+        &self.instances[id.0 as usize]
+    }
+
+    /// The shared instances of a key that are worth checking, newest first.
+    pub fn versions(&self, key: KeyId) -> impl Iterator<Item = InstanceId> {
+        let newest = self.keys.get(key.0).1.load(Ordering::Acquire).checked_sub(1).map(InstanceId);
+        std::iter::successors(newest, |&id| self.get(id).older).take(VERSIONS_TRIED)
+    }
+
+    /// Stores an instance. Only one that does not depend on who called it may be `shared`.
+    pub fn add(&self, mut instance: Instance, shared: bool) -> InstanceId {
+        let key = instance.key;
+        instance.older = self.versions(key).next();
+        self.count_instructions(instance.typed.as_ref().map_or(0, |typed| typed.findings.len()));
+        let index = self.instances.push(instance) as u32;
+        if shared {
+            self.keys.get(key.0).1.store(index + 1, Ordering::Release);
+        }
+        InstanceId(index)
+    }
+
+    pub fn count_instructions(&self, count: usize) {
+        self.instructions.fetch_add(count, Ordering::Relaxed);
+    }
+
+    /// Roughly, in bytes.
+    pub fn footprint(&self) -> usize {
+        self.instances.count() * 2 * size_of::<Instance>() + self.instructions.load(Ordering::Relaxed) * 64
+    }
+}

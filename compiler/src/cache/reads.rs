@@ -1,0 +1,149 @@
+//! What instances read from their world, and whether another world would say the same.
+
+use std::sync::atomic::Ordering;
+
+use inferry_ir::{Digest, Digester, Meaning, Node, Term, Universe};
+use rustc_hash::FxHashSet;
+
+use super::InstanceId;
+use crate::{
+    Answer, Compiler, Need, Read,
+    dispatch::{LookupId, Query},
+    infer::Run,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Reading {
+    Global(Term, Meaning),
+    Lookup(LookupId),
+    MaxMethods(Term, Option<u8>),
+    /// A question to the client, and the digest of its answer as a term.
+    Answer(Term, Term),
+}
+
+impl Run<'_> {
+    /// Whether the instance and all below it would be inferred the same in this job's world.
+    #[inline]
+    pub(crate) fn holds(&mut self, id: InstanceId) -> bool {
+        self.compiler.cache.get(id).holds_in.load(Ordering::Relaxed) == self.job.world.serial() || self.check(id)
+    }
+
+    fn check(&mut self, id: InstanceId) -> bool {
+        if let Some(&verdict) = self.verdicts.get(&id) {
+            return verdict;
+        }
+        let instance = self.compiler.cache.get(id);
+        let holds = instance.reads.iter().all(|&reading| self.reads_the_same(reading))
+            && inferry_ir::recurse(|| instance.callees.iter().all(|&callee| self.holds(callee)));
+        if holds {
+            instance.holds_in.store(self.job.world.serial(), Ordering::Relaxed);
+        }
+        self.verdicts.insert(id, holds);
+        holds
+    }
+
+    fn reads_the_same(&self, reading: Reading) -> bool {
+        let (dispatcher, world) = (&self.compiler.dispatcher, self.job.world);
+        match reading {
+            Reading::Global(global, meaning) => world.meaning(global) == meaning,
+            Reading::Lookup(id) => {
+                let lookup = dispatcher.get(id);
+                lookup.reads_same_tables(world)
+                    || dispatcher.get(self.compiler.lookup(world, lookup.query)).outcome == lookup.outcome
+            }
+            Reading::MaxMethods(namespace, limit) => world.max_methods(namespace) == limit,
+            Reading::Answer(question, digest) => {
+                self.find_answer(question).is_ok_and(|answer| answer.digest_term(self.universe) == digest)
+            }
+        }
+    }
+
+    /// The client's answer, if it has given one. A generator may call anything that was defined before it, so its
+    /// answers are kept apart by the world in which its method was defined.
+    pub(crate) fn find_answer(&self, question: Term) -> Result<Answer, Need> {
+        let mut digester = Digester::new("need");
+        if let Node::Instance { .. } = self.universe[question] {
+            let Some(defined) = self.job.world.defined(question) else { return Ok(Answer::Failed) };
+            digester.digest(defined.world);
+        }
+        let id = digester.digest(self.universe.digest(question)).finish();
+        self.job.answers.get(id).ok_or(Need { id, question })
+    }
+
+    /// The outcome that a stored read has in this job's world. None if it is no question that the compiler asks.
+    pub(crate) fn outcome_of(&self, question: Term) -> Result<Option<Digest>, Need> {
+        let (universe, world) = (self.universe, self.job.world);
+        let reading = match &universe[question] {
+            Node::Global { .. } => Reading::Global(question, world.meaning(question)),
+            Node::Namespace { .. } => Reading::MaxMethods(question, world.max_methods(question)),
+            Node::Struct { ty: Term::SIMPLE_VECTOR, fields } => {
+                let [signature, limit, ref overlay @ ..] = fields[..] else { return Ok(None) };
+                let Some(limit) = universe.as_int(limit).filter(|_| universe.is_type(signature)) else {
+                    return Ok(None);
+                };
+                let query = Query { signature, overlay: overlay.first().copied(), limit: limit as u32 };
+                Reading::Lookup(self.compiler.lookup(world, query))
+            }
+            _ => Reading::Answer(question, self.find_answer(question)?.digest_term(universe)),
+        };
+        Ok(Some(self.compiler.flatten(reading).outcome))
+    }
+}
+
+impl Answer {
+    /// The answer's digest, as a string, which is a compact way to hold one.
+    pub(crate) fn digest_term(&self, universe: &Universe) -> Term {
+        let mut digester = Digester::new("answer");
+        match self {
+            Answer::Body { source, argument_count, vararg, flags } => {
+                digester
+                    .number(2)
+                    .number((*argument_count).into())
+                    .number((*vararg).into())
+                    .number(flags.bits().into());
+                source.body.digest_into(universe, &mut digester);
+            }
+            Answer::Value(value) => _ = digester.number(1).digest(universe.digest(*value)),
+            Answer::Failed => {}
+        }
+        universe.intern(Node::String(digester.finish().0.into()))
+    }
+}
+
+impl Compiler {
+    /// The reads of an instance and of all below it, each once, in an order that depends on content alone.
+    pub(crate) fn flat_reads(&self, root: InstanceId) -> Vec<Read> {
+        let (mut readings, mut seen, mut pending) = (FxHashSet::default(), FxHashSet::default(), vec![root]);
+        while let Some(id) = pending.pop() {
+            let instance = self.cache.get(id);
+            readings.extend(instance.reads.iter().copied());
+            pending.extend(instance.callees.iter().filter(|&&callee| seen.insert(callee)));
+        }
+        let mut reads: Vec<_> = readings.into_iter().map(|reading| self.flatten(reading)).collect();
+        reads.sort_by_cached_key(|read| self.universe.digest(read.question));
+        reads.dedup();
+        reads
+    }
+
+    fn flatten(&self, reading: Reading) -> Read {
+        let universe = &*self.universe;
+        let (question, outcome) = match reading {
+            Reading::Global(global, Meaning::Constant(value)) => (global, universe.digest(value)),
+            Reading::Global(global, Meaning::Variable(ty)) => {
+                (global, Digester::new("variable").digest(universe.digest(ty)).finish())
+            }
+            Reading::Global(question, Meaning::Unknown) | Reading::MaxMethods(question, None) => {
+                (question, Digest::default())
+            }
+            Reading::MaxMethods(namespace, Some(limit)) => (namespace, Digest::of(&[limit])),
+            Reading::Lookup(id) => {
+                let lookup = self.dispatcher.get(id);
+                let Query { signature, overlay, limit } = lookup.query;
+                let parts: Vec<_> = [signature, universe.int(limit.into())].into_iter().chain(overlay).collect();
+                (universe.svec(&parts), lookup.digest(universe, &self.methods))
+            }
+            Reading::Answer(question, digest) => (question, universe.digest(digest)),
+        };
+        Read { question, outcome }
+    }
+}

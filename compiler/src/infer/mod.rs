@@ -1,0 +1,151 @@
+//! Type and effect inference: abstract interpretation of one instance after another, callees on demand.
+
+mod builtins;
+mod call;
+mod constants;
+mod fold;
+mod frame;
+mod plan;
+mod refinements;
+mod reflection;
+mod solve;
+mod splat;
+mod statements;
+
+use std::sync::{Arc, atomic::Ordering};
+
+use inferry_ir::{Meaning, Method, MethodHead, Node, Term, Universe};
+use rustc_hash::FxHashMap;
+
+pub(crate) use plan::{Callee, Case, Exit, Finding, Piece, Plan, Step, Typed};
+
+use crate::{
+    Answer, Compiler, Context, Error, Job, Need, Statistics,
+    cache::{InstanceId, Reading},
+    context::ContextId,
+    dispatch::{Matches, Query},
+    lattice::Lattice,
+    prepare::MethodId,
+};
+
+/// The state of one compile on one thread.
+pub(crate) struct Run<'a> {
+    pub compiler: &'a Compiler,
+    pub universe: &'a Universe,
+    pub lattice: &'a Lattice,
+    pub job: &'a Job<'a>,
+    pub statistics: &'a mut Statistics,
+    /// Whether instances hold in the job's world, for those that had to be checked.
+    pub verdicts: FxHashMap<InstanceId, bool>,
+    stack: solve::Stack,
+    needs: Vec<Need>,
+    /// Once set, inference unwinds with results that mean nothing and are not shared.
+    failure: Option<Error>,
+    work: u64,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(compiler: &'a Compiler, job: &'a Job<'a>, statistics: &'a mut Statistics) -> Self {
+        Self {
+            compiler,
+            universe: &compiler.universe,
+            lattice: &compiler.lattice,
+            job,
+            statistics,
+            verdicts: FxHashMap::default(),
+            stack: solve::Stack::new(compiler.contexts.intern(&compiler.universe, job.context)),
+            needs: Vec::new(),
+            failure: None,
+            work: 0,
+        }
+    }
+
+    /// The context of the instance being inferred.
+    fn context(&self) -> &'a Context {
+        self.compiler.contexts.get(self.context_id())
+    }
+
+    fn context_id(&self) -> ContextId {
+        self.stack.top().context
+    }
+
+    /// Counts work, and says whether to go on.
+    #[inline]
+    fn proceed(&mut self, work: usize) -> bool {
+        self.work += work as u64;
+        if self.failure.is_none() {
+            if self.job.cancelled.load(Ordering::Relaxed) {
+                self.failure = Some(Error::Cancelled);
+            } else if self.work > self.job.work_limit {
+                self.failure = Some(Error::TooMuchWork { limit: self.job.work_limit });
+            } else {
+                return true;
+            }
+        }
+        self.stack.taint();
+        false
+    }
+
+    #[inline]
+    fn record(&mut self, reading: Reading) {
+        let reads = &mut self.stack.top_mut().reads;
+        if !reads.iter().rev().take(16).any(|&earlier| earlier == reading) {
+            reads.push(reading);
+        }
+    }
+
+    #[inline]
+    fn read_global(&mut self, global: Term) -> Meaning {
+        let meaning = self.job.world.meaning(global);
+        self.record(Reading::Global(global, meaning));
+        meaning
+    }
+
+    #[inline]
+    fn read_methods(&mut self, signature: Term, limit: u32) -> &'a Matches {
+        let id = self.compiler.lookup(self.job.world, Query { signature, overlay: self.context().method_table, limit });
+        self.record(Reading::Lookup(id));
+        &self.compiler.dispatcher.get(id).outcome
+    }
+
+    /// Without an answer the question is noted for the client, and nothing that follows from it is shared.
+    fn ask(&mut self, question: Term) -> Option<Answer> {
+        match self.find_answer(question) {
+            Ok(answer) => {
+                self.record(Reading::Answer(question, answer.digest_term(self.universe)));
+                Some(answer)
+            }
+            Err(need) => {
+                self.needs.push(need);
+                self.stack.taint();
+                None
+            }
+        }
+    }
+
+    /// The method whose body runs for this signature: a stand-in with the generated body, or else the method itself.
+    fn body_owner(&mut self, id: MethodId, signature: Term, may_generate: bool) -> Option<MethodId> {
+        let (universe, methods) = (self.universe, &self.compiler.methods);
+        let method = &methods.get(id).method;
+        if method.head.generated
+            && may_generate
+            && let Answer::Body { source, argument_count, vararg, flags } =
+                self.ask(universe.intern(Node::Instance { method: method.head.key, signature }))?
+        {
+            let head = MethodHead { argument_count, vararg, flags: flags | method.head.flags, ..method.head.clone() };
+            let generated = Method::new(head, method.location.clone(), Some((*source).clone()));
+            return Some(methods.intern(universe, &Arc::new(generated)));
+        }
+        method.source(universe).map(|_| id)
+    }
+
+    /// Why the instances inferred so far cannot be used, if they cannot.
+    pub fn check_complete(&mut self) -> Result<(), Error> {
+        if let Some(failure) = self.failure.take() {
+            return Err(failure);
+        }
+        self.needs.sort_unstable_by_key(|need| need.id);
+        self.needs.dedup();
+        if self.needs.is_empty() { Ok(()) } else { Err(Error::Needs(std::mem::take(&mut self.needs))) }
+    }
+}

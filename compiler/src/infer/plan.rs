@@ -1,0 +1,115 @@
+//! What inference leaves for the optimiser.
+
+use std::sync::{Arc, OnceLock};
+
+use inferry_ir::{StaticParameter, Term};
+use smallvec::SmallVec;
+
+use crate::{
+    cache::{InstanceId, Outcome},
+    lattice::{Fact, Facts},
+    prepare::MethodId,
+};
+
+/// The findings about one instance's prepared body.
+pub(crate) struct Typed {
+    /// The method whose prepared body this is about. For a generated body it is a stand-in.
+    pub owner: MethodId,
+    pub static_parameters: Arc<[StaticParameter]>,
+    pub arguments: Facts,
+    /// One for each instruction.
+    pub findings: Vec<Finding>,
+    /// One for each of the body's operands: what is known of it where it is used.
+    pub operands: Vec<Fact>,
+    /// One for each block.
+    pub exits: Vec<Exit>,
+    pub plans: Vec<Plan>,
+    /// Roughly what the optimised code will cost to inline.
+    pub estimate: u32,
+    /// Whether inlining its transparent calls leads back to an instance that was still being inferred.
+    pub transparent_recursion: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Finding {
+    pub outcome: Outcome,
+    /// For a call, an index into [`Typed::plans`].
+    pub plan: Option<u32>,
+}
+
+/// How a block ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Unreached,
+    /// The instructions before this one run and the last of them, or an operand of this one, never gives a value.
+    StopsAt(u32),
+    /// The terminator runs. The flags say which of its targets it can go to.
+    Ends([bool; 2]),
+}
+
+/// What a call resolves to.
+pub(crate) enum Plan {
+    /// Nothing to improve on. The text says why, unless the callee is a builtin.
+    AsWritten(Option<&'static str>),
+    /// A call takes the first case that it fits. If `covered` is off, it may fit none.
+    Dispatch { cases: SmallVec<[Case; 1]>, covered: bool },
+    /// `Core.invoke`, with arguments that are known to fit.
+    Invoke(Case),
+    /// `Core._apply_iterate`, where each piece has a known number of elements.
+    Splat { pieces: Vec<Piece>, call: Box<Plan> },
+}
+
+/// One method that a call can reach.
+pub(crate) struct Case {
+    pub method: MethodId,
+    pub signature: Term,
+    pub outcome: Outcome,
+    pub callee: Callee,
+    /// Whether `signature` settles all static parameters.
+    pub settled: bool,
+    /// Whether the callee was inferred for more than `signature`, to stop recursion from growing.
+    pub widened: bool,
+}
+
+#[derive(Clone)]
+pub(crate) enum Callee {
+    Inferred(InstanceId),
+    /// It was still being inferred. The cell is filled when it is done.
+    Recursive(Arc<OnceLock<InstanceId>>),
+}
+
+/// How to take apart one splatted argument.
+pub(crate) enum Piece {
+    /// A tuple or the like, with these fields.
+    Fields(Facts),
+    /// The calls of `iterate`, of which the last gives `nothing`.
+    Iteration(Vec<Step>),
+}
+
+pub(crate) struct Step {
+    pub plan: Plan,
+    pub outcome: Outcome,
+    /// The element and the state, except in the last step.
+    pub pair: Option<(Fact, Fact)>,
+}
+
+impl Callee {
+    pub fn instance(&self) -> Option<InstanceId> {
+        match self {
+            Self::Inferred(id) => Some(*id),
+            Self::Recursive(cell) => cell.get().copied(),
+        }
+    }
+}
+
+impl Plan {
+    /// The cases of the call that is finally made.
+    pub fn cases(&self) -> &[Case] {
+        match self {
+            Self::AsWritten(_) => &[],
+            Self::Dispatch { cases, .. } => cases,
+            Self::Invoke(case) => std::slice::from_ref(case),
+            Self::Splat { call, .. } => call.cases(),
+        }
+    }
+}

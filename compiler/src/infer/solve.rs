@@ -1,0 +1,368 @@
+//! Getting the instance for a key: from the stack, from this run, from the shared cache, or by inferring it.
+//!
+//! An instance whose result depended on its callers, through a cycle or through widening, is *local*: it is reused
+//! only while those callers are on the stack. The outermost frame of a cycle infers all of it again until no result
+//! changes. Only instances that came out as they would with no callers are shared; see [`Guards`].
+
+use std::sync::{Arc, OnceLock, atomic::AtomicU64};
+
+use inferry_ir::{Flags, Size, StaticParameter, Term};
+use rustc_hash::FxHashMap;
+
+use super::{Callee, Run, Typed, frame};
+use crate::{
+    cache::{Descent, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Reading, Variant},
+    context::ContextId,
+    effects::Effects,
+    lattice::{Fact, Lattice},
+    prepare::MethodId,
+};
+
+/// A recursive result that still changes after this many rounds becomes `Any`.
+const MOST_ROUNDS: u8 = 12;
+
+/// The outermost frames that a result depends on, as stack indices.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Dependence {
+    /// In any way. Index 0 is below all real frames and marks a result that is incomplete.
+    frame: u32,
+    /// By using its provisional result.
+    cycle: u32,
+}
+
+impl Dependence {
+    const NONE: Self = Self { frame: u32::MAX, cycle: u32::MAX };
+
+    fn add(&mut self, other: Self) {
+        *self = Self { frame: self.frame.min(other.frame), cycle: self.cycle.min(other.cycle) };
+    }
+}
+
+/// An instance that is being inferred.
+pub(super) struct Active {
+    pub context: ContextId,
+    /// None in the frame that stands for the requester.
+    pub key: Option<(KeyId, MethodId, Term)>,
+    /// Present in a refined instance, with the key of its general one.
+    pub descent: Option<Descent>,
+    pub reads: Vec<Reading>,
+    callees: Vec<InstanceId>,
+    own_guards: Guards,
+    inherited_guards: Vec<Arc<Guards>>,
+    height: u32,
+    dependence: Dependence,
+    /// The edge from its caller, and what `Stack::edges` had for it before.
+    edge: Option<(Edge, Option<EdgeRecord>)>,
+    provisional: Outcome,
+    /// Present once a recursive call has used `provisional` in this round.
+    link: Option<Arc<OnceLock<InstanceId>>>,
+    /// Whether a provisional result that was used in this round has turned out too small.
+    unstable: bool,
+    rounds: u8,
+}
+
+#[derive(Clone, Copy)]
+struct EdgeRecord {
+    /// The stack index of the outermost caller on this edge.
+    caller: u32,
+    /// The smallest allowance among the callees on this edge.
+    allowance: Size,
+}
+
+struct Local {
+    instance: InstanceId,
+    key: KeyId,
+    dependence: Dependence,
+    /// From an earlier round: only a starting point for the next.
+    stale: bool,
+    rounds: u8,
+}
+
+pub(super) struct Stack {
+    frames: Vec<Active>,
+    positions: FxHashMap<KeyId, u32>,
+    edges: FxHashMap<Edge, EdgeRecord>,
+    locals: Vec<Local>,
+    local_positions: FxHashMap<KeyId, usize>,
+}
+
+pub(super) struct Solved {
+    pub outcome: Outcome,
+    pub callee: Callee,
+    /// Whether the outcome may still change, because the callee is in an unfinished cycle.
+    pub provisional: bool,
+}
+
+impl Active {
+    fn new(context: ContextId) -> Self {
+        Self {
+            context,
+            key: None,
+            descent: None,
+            reads: Vec::new(),
+            callees: Vec::new(),
+            own_guards: Guards::default(),
+            inherited_guards: Vec::new(),
+            height: 0,
+            dependence: Dependence::NONE,
+            edge: None,
+            provisional: Outcome { fact: Fact::BOTTOM, effects: Effects::UNKNOWN },
+            link: None,
+            unstable: false,
+            rounds: 0,
+        }
+    }
+}
+
+impl Stack {
+    pub fn new(context: ContextId) -> Self {
+        Self {
+            frames: vec![Active::new(context)],
+            positions: FxHashMap::default(),
+            edges: FxHashMap::default(),
+            locals: Vec::new(),
+            local_positions: FxHashMap::default(),
+        }
+    }
+
+    #[inline]
+    pub fn top(&self) -> &Active {
+        &self.frames[self.frames.len() - 1]
+    }
+
+    #[inline]
+    pub fn top_mut(&mut self) -> &mut Active {
+        let last = self.frames.len() - 1;
+        &mut self.frames[last]
+    }
+
+    /// Keeps the instances on the stack, and all that use them, from being shared.
+    pub fn taint(&mut self) {
+        self.top_mut().dependence.frame = 0;
+    }
+
+    /// Runs `work`, and says whether it used a result that may still change.
+    pub fn watch_cycles<T>(run: &mut Run, work: impl FnOnce(&mut Run) -> T) -> (T, bool) {
+        let before = std::mem::replace(&mut run.stack.top_mut().dependence, Dependence::NONE);
+        let result = work(run);
+        let dependence = &mut run.stack.top_mut().dependence;
+        let provisional = dependence.cycle != u32::MAX;
+        dependence.add(before);
+        (result, provisional)
+    }
+
+    /// Whether the frames here would have left an instance with these guards as it is. `entry` is the edge and
+    /// allowance that its own frame would add.
+    fn permits(&self, guards: &Guards, entry: Option<(Edge, Size)>) -> bool {
+        let is_widened =
+            |edge, allowance| guards.growth_along(edge).is_some_and(|size| Lattice::outgrows(size, allowance));
+        let has_member = if self.frames.len() < guards.members.len() {
+            self.positions.keys().any(|key| guards.members.binary_search(key).is_ok())
+        } else {
+            guards.members.iter().any(|key| self.positions.contains_key(key))
+        };
+        let has_widening = if self.edges.len() < guards.growth.len() {
+            self.edges.iter().any(|(&edge, record)| is_widened(edge, record.allowance))
+        } else {
+            let outgrows = |&(edge, size): &(Edge, Size)| {
+                self.edges.get(&edge).is_some_and(|record| Lattice::outgrows(size, record.allowance))
+            };
+            guards.growth.iter().any(outgrows)
+        };
+        !has_member && !has_widening && !entry.is_some_and(|(edge, allowance)| is_widened(edge, allowance))
+    }
+
+    fn push(&mut self, mut active: Active, key: KeyId, entry: Option<(Edge, Size)>) {
+        let caller = self.frames.len() as u32 - 1;
+        active.edge = entry.map(|(edge, allowance)| {
+            let earlier = self.edges.get(&edge).copied();
+            let record = earlier.map_or(EdgeRecord { caller, allowance }, |earlier| EdgeRecord {
+                caller: earlier.caller,
+                allowance: earlier.allowance.min(allowance),
+            });
+            self.edges.insert(edge, record);
+            (edge, earlier)
+        });
+        self.positions.insert(key, caller + 1);
+        self.frames.push(active);
+    }
+
+    fn pop(&mut self, key: KeyId) -> Active {
+        let active = self.frames.pop().expect("each pop follows its push");
+        self.positions.remove(&key);
+        match active.edge {
+            Some((edge, Some(earlier))) => _ = self.edges.insert(edge, earlier),
+            Some((edge, None)) => _ = self.edges.remove(&edge),
+            None => {}
+        }
+        active
+    }
+}
+
+impl Run<'_> {
+    /// The instance of a method that the requester asks for.
+    pub(crate) fn infer_entry(
+        &mut self,
+        method: MethodId,
+        signature: Term,
+        statics: &Arc<[StaticParameter]>,
+    ) -> InstanceId {
+        let key = Key { context: self.context_id(), method, signature, variant: Variant::General };
+        self.solve(key, statics).callee.instance().expect("nothing is being inferred around an entry")
+    }
+
+    /// The signature to infer a callee for: `signature` itself, unless recursion is making it grow.
+    #[inline]
+    pub(super) fn limit_growth(&mut self, method: MethodId, signature: Term) -> Term {
+        let Some((_, caller, caller_signature)) = self.stack.top().key else { return signature };
+        if !self.lattice.grows(signature, caller_signature) {
+            return signature;
+        }
+        if caller == method {
+            return self.lattice.widen(signature, self.lattice.allowance(caller_signature));
+        }
+        let size = self.universe.summary(signature).size;
+        let limit = self.stack.edges.get(&(caller, method)).filter(|it| Lattice::outgrows(size, it.allowance)).copied();
+        let top = self.stack.top_mut();
+        // What was widened here might be widened differently under any other frame on this edge.
+        let guarded = if limit.is_some() { Size { magnitude: Size::UNORDERED, ..size } } else { size };
+        top.own_guards.growth.push(((caller, method), guarded));
+        limit.map_or(signature, |limit| {
+            top.dependence.frame = top.dependence.frame.min(limit.caller);
+            self.lattice.widen(signature, limit.allowance)
+        })
+    }
+
+    pub(super) fn solve(&mut self, key: Key, statics: &Arc<[StaticParameter]>) -> Solved {
+        let cache = &self.compiler.cache;
+        let (method, signature) = (key.method, key.signature);
+        let id = cache.intern(key);
+        if let Some(&at) = self.stack.positions.get(&id) {
+            self.stack.top_mut().dependence.add(Dependence { frame: at, cycle: at });
+            let head = &mut self.stack.frames[at as usize];
+            let callee = Callee::Recursive(head.link.get_or_insert_default().clone());
+            return Solved { outcome: head.provisional, callee, provisional: true };
+        }
+        let entry = || self.stack.top().key.map(|(_, caller, _)| ((caller, method), self.lattice.allowance(signature)));
+        let entry = entry();
+        let mut active = Active::new(cache.key(id).context);
+        if let Some(local) = self.stack.local_positions.get(&id).map(|&at| &self.stack.locals[at]) {
+            if !local.stale {
+                return self.adopt(local.instance, local.dependence);
+            }
+            active.provisional = cache.get(local.instance).outcome;
+            (active.dependence, active.rounds) = (local.dependence, local.rounds);
+        } else if let Some(shared) = cache.versions(id).find(|&version| self.holds(version)) {
+            if cache.get(shared).guards.as_ref().is_none_or(|guards| self.stack.permits(guards, entry)) {
+                self.statistics.reused += 1;
+                return self.adopt(shared, Dependence::NONE);
+            }
+        }
+        inferry_ir::recurse(|| self.infer(id, statics, active, entry))
+    }
+
+    /// Makes an instance a callee of the current frame.
+    #[inline]
+    fn adopt(&mut self, id: InstanceId, dependence: Dependence) -> Solved {
+        let (instance, top) = (self.compiler.cache.get(id), self.stack.top_mut());
+        top.dependence.add(dependence);
+        if !top.callees.iter().rev().take(16).any(|&earlier| earlier == id) {
+            top.callees.push(id);
+            top.height = top.height.max(instance.height + 1);
+            top.inherited_guards.extend(instance.guards.clone());
+        }
+        Solved { outcome: instance.outcome, callee: Callee::Inferred(id), provisional: dependence.cycle != u32::MAX }
+    }
+
+    fn infer(
+        &mut self,
+        id: KeyId,
+        statics: &Arc<[StaticParameter]>,
+        mut active: Active,
+        entry: Option<(Edge, Size)>,
+    ) -> Solved {
+        let key = self.compiler.cache.key(id);
+        active.key = Some((id, key.method, key.signature));
+        if let Variant::Refined { descent, .. } = key.variant {
+            active.descent = Some(descent);
+        }
+        // Recursion hides every effect unless it is promised to end, and then it is worth finding them.
+        if active.rounds == 0 && self.compiler.methods.get(key.method).method.head.flags.contains(Flags::TERMINATES) {
+            active.provisional.effects = Effects::TOTAL;
+        }
+        let (index, first_local) = (self.stack.frames.len() as u32, self.stack.locals.len());
+        self.stack.push(active, id, entry);
+        self.statistics.inferred += u64::from(key.variant == Variant::General);
+        let (outcome, typed) = self.iterate(key, statics, index, first_local);
+
+        let mut active = self.stack.pop(id);
+        let is_local = active.dependence.frame < index;
+        if is_local {
+            active.own_guards.members.push(id);
+        }
+        active.callees.sort_unstable();
+        active.callees.dedup();
+        let instance = Instance {
+            key: id,
+            outcome,
+            height: active.height,
+            typed,
+            code: OnceLock::new(),
+            reads: active.reads.into(),
+            callees: active.callees.into(),
+            guards: Guards::combine(active.own_guards, active.inherited_guards),
+            holds_in: AtomicU64::new(self.job.world.serial()),
+            older: None,
+        };
+        let instance = self.compiler.cache.add(instance, !is_local);
+        if let Some(link) = active.link {
+            link.get_or_init(|| instance);
+        }
+        let stack = &mut self.stack;
+        if !is_local {
+            stack.locals.drain(first_local..).for_each(|local| _ = stack.local_positions.remove(&local.key));
+            return self.adopt(instance, Dependence::NONE);
+        }
+        let cycle = if active.dependence.cycle < index { active.dependence.cycle } else { u32::MAX };
+        let dependence = Dependence { cycle, ..active.dependence };
+        stack.locals[first_local..].iter_mut().for_each(|local| local.dependence = dependence);
+        stack.local_positions.insert(id, stack.locals.len());
+        stack.locals.push(Local { instance, key: id, dependence, stale: false, rounds: active.rounds });
+        stack.top_mut().unstable |= active.unstable;
+        self.adopt(instance, dependence)
+    }
+
+    /// Infers the top frame, again and again if it is the outermost of a cycle.
+    fn iterate(
+        &mut self,
+        key: &Key,
+        statics: &Arc<[StaticParameter]>,
+        index: u32,
+        first_local: usize,
+    ) -> (Outcome, Option<Typed>) {
+        loop {
+            let (mut outcome, typed) = match key.variant {
+                Variant::Folded(arguments) => (self.interpret(arguments), None),
+                _ => frame::infer(self, key, statics),
+            };
+            let active = self.stack.top_mut();
+            if active.link.is_some() {
+                let fact = self.lattice.join(active.provisional.fact, outcome.fact);
+                let joined = Outcome { fact, effects: active.provisional.effects & outcome.effects };
+                if joined != active.provisional {
+                    active.rounds += 1;
+                    active.unstable = true;
+                    active.provisional =
+                        if active.rounds < MOST_ROUNDS { joined } else { Outcome { fact: Fact::ANY, ..joined } };
+                }
+                let promised = Effects::promised(self.compiler.methods.get(key.method).method.head.flags);
+                outcome = Outcome { effects: active.provisional.effects | promised, ..active.provisional };
+            }
+            if !active.unstable || active.dependence.cycle < index || self.failure.is_some() {
+                return (outcome, typed);
+            }
+            (active.unstable, active.link) = (false, None);
+            self.stack.locals[first_local..].iter_mut().for_each(|local| local.stale = true);
+        }
+    }
+}

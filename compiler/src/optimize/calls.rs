@@ -1,0 +1,276 @@
+//! Writes out a call by its plan: as a constant, a site to inline, an `Invoke`, a test for each case, or as it was.
+
+use inferry_ir::{Builtin, Flags, Method, Node, Op, Operand, Term, TypeName};
+use smallvec::SmallVec;
+
+use super::{
+    inline::{Chosen, Site},
+    lower::{Arguments, Known, Lowering},
+};
+use crate::{
+    Error, Place, Remark,
+    cache::Outcome,
+    dispatch,
+    effects::Effects,
+    infer::{Case, Piece, Plan},
+    lattice::{Fact, Facts},
+};
+
+/// How a call reaches one method without dispatch.
+#[derive(Clone, Copy)]
+enum Route<'a> {
+    Constant(Operand),
+    Inline(Chosen<'a>),
+    /// With the `Node::Instance`.
+    Invoke(Term),
+}
+
+impl<'a> Lowering<'_, 'a> {
+    /// `op` is `Invoke` if the first argument is the instance to invoke.
+    pub fn call(
+        &mut self,
+        op: Op,
+        plan: &Plan,
+        arguments: &[Known],
+        outcome: Outcome,
+        flags: Flags,
+    ) -> Result<Operand, Error> {
+        let resolved = match plan {
+            Plan::AsWritten(None) => self.redundant_builtin(arguments, outcome),
+            Plan::AsWritten(Some(reason)) => {
+                self.remark(reason);
+                self.redundant_builtin(arguments, outcome)
+            }
+            Plan::Dispatch { cases, covered } => self.dispatch(cases, *covered, arguments, outcome, flags)?,
+            Plan::Invoke(case) => {
+                let passed: Arguments = [arguments[1]]
+                    .into_iter()
+                    .chain(arguments[if op == Op::Invoke { 2 } else { 3 }..].iter().copied())
+                    .collect();
+                self.route(case, flags)?.map(|route| self.follow(route, case, &passed, flags))
+            }
+            Plan::Splat { pieces, call } => {
+                let mut passed = Arguments::from_slice(&[arguments[2]]);
+                for (piece, &container) in pieces.iter().zip(&arguments[3..]) {
+                    self.unpack(piece, arguments[1], container, flags, &mut passed)?;
+                }
+                Some(inferry_ir::recurse(|| self.call(Op::Call, call, &passed, outcome, flags))?)
+            }
+        };
+        Ok(resolved.unwrap_or_else(|| self.native_call(op, outcome, arguments.iter().map(|it| it.operand))))
+    }
+
+    fn remark(&mut self, message: &'static str) {
+        self.remarks.push(Remark { origin: self.origin, message });
+    }
+
+    /// The argument that a builtin is known to give back, with nothing else to do.
+    fn redundant_builtin(&mut self, arguments: &[Known], outcome: Outcome) -> Option<Operand> {
+        let builtin = Builtin::from_term(arguments[0].fact.constant()?).filter(|_| outcome.effects.is_removable())?;
+        match (builtin, &arguments[1..]) {
+            (Builtin::TypeAssert, [value, _]) => Some(value.operand),
+            (Builtin::IfElse, [condition, yes, no]) => {
+                Some(if condition.fact.constant()?.as_bool()? { yes } else { no }.operand)
+            }
+            (Builtin::ApplyIterate, [_, callee, tuple])
+                if callee.fact == Fact::Constant(Builtin::Tuple.term())
+                    && self.lattice.is_within(tuple.fact, Term::TUPLE) =>
+            {
+                Some(tuple.operand)
+            }
+            _ => None,
+        }
+    }
+
+    /// A call that native code will serve. That code asks its own compiler for `return_type`, so where our type
+    /// rests on our answer, the result is checked instead of trusted.
+    fn native_call(&mut self, op: Op, outcome: Outcome, operands: impl IntoIterator<Item = Operand>) -> Operand {
+        if outcome.effects.contains(Effects::NO_RETURN_TYPE_CALL) {
+            return Operand::Result(self.emit(op, outcome, operands));
+        }
+        let result =
+            Operand::Result(self.emit(op, Outcome::new(Fact::ANY, outcome.effects - Effects::NOTHROW), operands));
+        if outcome.fact == Fact::ANY || self.as_constant(outcome.fact).is_some() {
+            return result;
+        }
+        let ty = Operand::Constant(self.lattice.type_of(outcome.fact));
+        self.builtin(Builtin::TypeAssert, Outcome::new(outcome.fact, Effects::THROWS), [result, ty]).operand
+    }
+
+    fn route(&mut self, case: &Case, flags: Flags) -> Result<Option<Route<'a>>, Error> {
+        if let Some(constant) = self.as_constant(case.outcome.fact).filter(|_| case.outcome.effects.is_removable()) {
+            return Ok(Some(Route::Constant(constant)));
+        }
+        match self.optimizer.choose(case, flags, Place { method: self.method, statement: self.origin.statement })? {
+            Ok(chosen) => return Ok(Some(Route::Inline(chosen))),
+            Err(reason) => self.remark(reason),
+        }
+        let method = &self.optimizer.compiler.methods.get(case.method).method;
+        let instance = |signature| self.universe.intern(Node::Instance { method: method.head.key, signature });
+        Ok(self.native_signature(method, case).map(instance).map(Route::Invoke))
+    }
+
+    /// The signature that native code for the case is compiled for, if one such serves all its calls. Otherwise
+    /// dispatch finds better code than an `Invoke` would.
+    fn native_signature(&self, method: &Method, case: &Case) -> Option<Term> {
+        let (universe, head) = (self.universe, &method.head);
+        if head.generated {
+            return Some(case.signature).filter(|&it| case.settled && universe.is_dispatch_tuple(it));
+        }
+        let signature = dispatch::unspecialize(universe, method, case.signature);
+        let elements = universe.parameters_of(signature, TypeName::TUPLE).filter(|_| case.settled)?;
+        let specialized = head.argument_count as usize + head.max_varargs.map_or(1, usize::from);
+        let is_served = |(position, &ty): (usize, &Term)| {
+            if universe.is_dispatch_leaf(ty) {
+                return true;
+            }
+            let declared = dispatch::declared_type(universe, method, position);
+            let is_called = (1..=32).contains(&position) && head.called >> (position - 1) & 1 == 1;
+            let is_general =
+                |bound| declared.is_some_and(|it| universe.is_subtype(bound, it)) && universe.is_subtype(ty, bound);
+            ty.is_kind() && declared == Some(ty)
+                || dispatch::is_unspecialized(method, position) && declared.is_some()
+                || head.vararg && elements.len() > specialized && position + 1 >= specialized && declared.is_some()
+                || !is_called && (is_general(Term::FUNCTION) || is_general(Term::TYPE))
+        };
+        (elements.iter().enumerate().all(is_served) && universe.is_subtype(signature, method.signature(universe)))
+            .then_some(signature)
+    }
+
+    fn follow(&mut self, route: Route<'a>, case: &Case, arguments: &[Known], flags: Flags) -> Operand {
+        let operands = |arguments: &[Known]| arguments.iter().map(|it| it.operand).collect::<SmallVec<[_; 8]>>();
+        match route {
+            Route::Constant(constant) => constant,
+            Route::Invoke(instance) => self.native_call(
+                Op::Invoke,
+                case.outcome,
+                [Operand::Constant(instance)].into_iter().chain(operands(arguments)),
+            ),
+            Route::Inline(chosen) => {
+                let head = &self.optimizer.compiler.methods.get(chosen.owner).method.head;
+                let (fixed, rest) = arguments.split_at(head.argument_count as usize - usize::from(head.vararg));
+                let tail = head.vararg.then(|| {
+                    let tuple = self.lattice.tuple(&rest.iter().map(|it| it.fact).collect::<Facts>());
+                    self.builtin(Builtin::Tuple, Outcome::total(tuple), operands(rest)).operand
+                });
+                let call = self.emit(Op::Call, case.outcome, operands(fixed).into_iter().chain(tail));
+                self.sites.push(Site { call, chosen, flags });
+                Operand::Result(call)
+            }
+        }
+    }
+
+    /// None if the call is best left to dispatch.
+    fn dispatch(
+        &mut self,
+        cases: &[Case],
+        covered: bool,
+        arguments: &[Known],
+        outcome: Outcome,
+        flags: Flags,
+    ) -> Result<Option<Operand>, Error> {
+        if let ([case], true) = (cases, covered) {
+            return Ok(self.route(case, flags)?.map(|route| self.follow(route, case, arguments, flags)));
+        }
+        let universe = self.universe;
+        let mut routes = SmallVec::<[(&Case, Route); 4]>::new();
+        for (at, case) in cases.iter().enumerate() {
+            let declared = self.optimizer.compiler.methods.get(case.method).method.signature(universe);
+            let is_testable = universe.field_types(case.signature).is_some_and(|it| it.len() == arguments.len())
+                && universe.is_subtype(case.signature, declared);
+            let is_rest = covered && at + 1 == cases.len() && routes.len() == at;
+            if is_testable || is_rest {
+                routes.extend(self.route(case, flags)?.map(|route| (case, route)));
+            }
+        }
+        // Without its predecessors a case is certain only if it is for one concrete call.
+        let is_complete = routes.len() == cases.len();
+        routes.retain(|(case, _)| is_complete || universe.is_dispatch_tuple(case.signature));
+        if routes.is_empty() {
+            return Ok(None);
+        }
+        let (join, mut edges) = (self.editor.new_label(), SmallVec::<[Operand; 8]>::new());
+        let mut arrive = |this: &mut Self, value: Operand, fact: Fact| match fact {
+            Fact::BOTTOM => _ = this.emit_control(Op::Unreachable, []),
+            _ => edges.extend([Operand::Block(this.emit_control(Op::Goto, [Operand::Block(join)])), value]),
+        };
+        for (at, &(case, route)) in routes.iter().enumerate() {
+            let otherwise = (!(is_complete && covered && at + 1 == routes.len())).then(|| self.editor.new_label());
+            let narrowed = self.select(case, arguments, otherwise);
+            let value = self.follow(route, case, &narrowed, flags);
+            arrive(self, value, case.outcome.fact);
+            otherwise.into_iter().for_each(|label| self.start_block(label));
+        }
+        let operands = arguments.iter().map(|it| it.operand);
+        if !is_complete {
+            let value = self.native_call(Op::Call, outcome, operands);
+            arrive(self, value, outcome.fact);
+        } else if !covered {
+            let value = self.builtin(Builtin::ThrowMethodError, Outcome::THROWS, operands).operand;
+            arrive(self, value, Fact::BOTTOM);
+        }
+        self.start_block(join);
+        Ok(Some(Operand::Result(self.emit(Op::Phi, Outcome::total(outcome.fact), edges))))
+    }
+
+    /// Goes to `otherwise`, if there is one, unless the arguments fit the case. Gives them the case's types.
+    fn select(&mut self, case: &Case, arguments: &[Known], otherwise: Option<u32>) -> Arguments {
+        let lattice = self.lattice;
+        let Some(types) = self.universe.field_types(case.signature).filter(|it| it.len() == arguments.len()) else {
+            return arguments.into();
+        };
+        for (argument, &ty) in arguments.iter().zip(types).filter(|(it, ty)| !lattice.is_within(it.fact, **ty)) {
+            let Some(otherwise) = otherwise else { break };
+            let fits =
+                self.builtin(Builtin::Isa, Outcome::total(Fact::BOOL), [argument.operand, Operand::Constant(ty)]);
+            let next = self.editor.new_label();
+            let branch = Outcome::new(Fact::ANY, Effects::UNKNOWN | Effects::NOTHROW);
+            self.emit(Op::Branch, branch, [fits.operand, Operand::Block(next), Operand::Block(otherwise)]);
+            self.start_block(next);
+        }
+        let narrow = |(argument, &ty): (&Known, &Term)| match argument.fact {
+            fact if lattice.is_within(fact, ty) => *argument,
+            _ => self.narrow(argument.operand, lattice.of_type(ty)),
+        };
+        arguments.iter().zip(types).map(narrow).collect()
+    }
+
+    fn element(&mut self, container: Known, index: usize, fact: Fact) -> Known {
+        let position = Operand::Constant(self.universe.int(index as i64 + 1));
+        let is_svec = self.lattice.is_within(container.fact, Term::SIMPLE_VECTOR);
+        self.builtin(
+            if is_svec { Builtin::SvecRef } else { Builtin::GetField },
+            Outcome::total(fact),
+            [container.operand, position],
+        )
+    }
+
+    /// Adds the elements of one splatted argument to `passed`.
+    fn unpack(
+        &mut self,
+        piece: &Piece,
+        iterate: Known,
+        container: Known,
+        flags: Flags,
+        passed: &mut Arguments,
+    ) -> Result<(), Error> {
+        match piece {
+            Piece::Fields(facts) => {
+                passed.extend(facts.iter().enumerate().map(|(at, &fact)| self.element(container, at, fact)))
+            }
+            Piece::Iteration(steps) => {
+                let mut state = None;
+                for step in steps {
+                    let arguments: Arguments = [iterate, container].into_iter().chain(state).collect();
+                    let operand = self.call(Op::Call, &step.plan, &arguments, step.outcome, flags)?;
+                    if let Some((element, next)) = step.pair {
+                        let pair = Known { operand, fact: step.outcome.fact };
+                        passed.push(self.element(pair, 0, element));
+                        state = Some(self.element(pair, 1, next));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
