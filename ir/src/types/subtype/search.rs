@@ -257,6 +257,7 @@ impl<'u> Solver<'u> {
             }
             let (x, y) = match self.declared_bound(bound, opposite) {
                 Some(widest) => ordered(variable, widest),
+                None if side == Side::Upper => (variable, Scoped::closed(Term::BOTTOM)),
                 None => return false,
             };
             return self.subtype(x, y, check, next);

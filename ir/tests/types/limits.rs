@@ -1,0 +1,49 @@
+//! Questions that would overflow the stack, or never end, if they were answered naively.
+
+use inferry_ir::{ApplyError, Node, StaticParameter, Term, TypeName, Universe, Variable};
+
+fn quantified(u: &Universe, count: usize, body: Term) -> Term {
+    let variable = Variable { name: Term::T_NAME, lower: Term::BOTTOM, upper: Term::ANY };
+    (0..count).fold(body, |body, _| u.quantify(variable, body))
+}
+
+fn known(values: &[Term]) -> Option<Vec<StaticParameter>> {
+    Some(values.iter().copied().map(StaticParameter::Known).collect())
+}
+
+#[test]
+fn deep_types_are_matched() {
+    let u = Universe::default();
+    for name in [TypeName::PTR, TypeName::TUPLE] {
+        let nested = |core: Term| u.tuple_type(&[(0..20_000).fold(core, |inner, _| u.data(name, &[inner]))]);
+        let signature = quantified(&u, 1, nested(Term::INNERMOST));
+        assert_eq!(u.match_signature(nested(Term::INT64), signature), known(&[Term::INT64]));
+        assert_eq!(u.is_subtype(nested(Term::INT64), nested(Term::REAL)), name == TypeName::TUPLE);
+        assert!(!u.may_intersect(nested(Term::STRING), nested(Term::REAL)));
+    }
+}
+
+#[test]
+fn long_tuples_are_matched() {
+    let u = Universe::default();
+    let repeated = u.intern(Node::Vararg { element: u.intern(Node::Bound(1)), count: Some(Term::INNERMOST) });
+    let signature = quantified(&u, 2, u.tuple_type(&[repeated]));
+    let arguments = u.tuple_type(&vec![Term::INT64; 50_000]);
+    assert_eq!(u.match_signature(arguments, signature), known(&[Term::INT64, u.int(50_000)]));
+    assert_eq!(u.apply_type(signature, &[Term::INT64, u.int(1 << 40)]), Err(ApplyError::TooLong));
+}
+
+#[test]
+fn the_cases_of_a_tuple_of_unions_are_not_enumerated() {
+    let u = Universe::default();
+    let tuple = |element: &dyn Fn(u32) -> Term, last: Term| {
+        u.tuple_type(&(0..60).map(element).chain([last]).collect::<Vec<_>>())
+    };
+    let pointer = |ty: Term| u.data(TypeName::PTR, &[ty]);
+    let optional = |ty: Term| u.union(&[Term::NOTHING_TYPE, pointer(ty)]);
+    let signature = quantified(&u, 60, tuple(&|at| optional(u.intern(Node::Bound(at))), pointer(Term::INNERMOST)));
+    let arguments = |last: Term| tuple(&|_| optional(Term::INT64), last);
+    assert!(u.is_subtype(arguments(pointer(Term::INT64)), signature));
+    assert!(!u.is_subtype(arguments(pointer(Term::BOOL)), signature));
+    assert!(u.may_intersect(arguments(pointer(Term::BOOL)), signature));
+}
