@@ -325,8 +325,7 @@ fn check_definition(universe: &Universe, head: &TypeHead, definition: &TypeDefin
         let Some(name) = universe.as_symbol(field.name) else {
             return Err(Malformed("a field's name must be a symbol".into()));
         };
-        // Some of Julia's own types have several fields with an empty name.
-        require!(name.is_empty() || names.insert(field.name), "there are two fields named `{name}`");
+        require!(names.insert(field.name), "there are two fields named `{name}`");
         require!(is_type_under(field.ty, head.arity), "the field `{name}` needs a type with no loose variables");
     }
     Ok(())

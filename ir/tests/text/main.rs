@@ -3,6 +3,7 @@
 mod errors;
 mod flow;
 mod identity;
+mod prelude;
 mod world;
 
 use inferry_ir::{Flags, Listing, Location, Node, Op, Operand, Term, parse_signature, parse_term, render_error};
