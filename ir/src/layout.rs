@@ -20,7 +20,7 @@ pub struct Layout {
     pub pointers: u32,
     /// The offsets of the first and last of them.
     pub pointer_range: Option<(u32, u32)>,
-    /// Whether some bytes have no defined content.
+    /// Whether some bytes have no defined content. As in Julia, those inside an inline union do not count.
     pub has_padding: bool,
     /// How a `GenericMemory` holds its elements.
     pub element: Option<Storage>,
@@ -113,7 +113,7 @@ impl Universe {
             alignment: 1,
             pointers: 0,
             pointer_range: None,
-            has_padding: true,
+            has_padding: false,
         };
         for &member in members {
             let slot = self.plain_slot(member)?;

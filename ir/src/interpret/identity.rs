@@ -10,7 +10,8 @@ impl Machine<'_> {
     pub(super) fn identical(&mut self, a: Value, b: Value) -> Flow<bool> {
         let ty = match (a, b) {
             (Value::Scalar(..), Value::Scalar(..)) | (Value::Undefined, _) | (_, Value::Undefined) => return Ok(a == b),
-            _ => self.type_of(a)?,
+            // The garbage in an unassigned union has no one type.
+            _ => self.assigned(b).and(self.assigned(a)).and_then(|a| self.type_of(a))?,
         };
         if ty != self.type_of(b)? {
             return Ok(false);

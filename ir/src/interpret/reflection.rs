@@ -177,7 +177,7 @@ fn type_flags(universe: &Universe, ty: Term, name: TypeName) -> Value {
 pub(super) fn stable_name(universe: &Universe, name: Term) -> Option<&str> {
     universe.as_symbol(name).filter(|text| {
         let rest = text.strip_prefix('#').unwrap_or(text);
-        !rest.contains('#') && !rest.ends_with(|last: char| last.is_ascii_digit() && rest.len() < text.len())
+        !rest.contains('#') && !rest.starts_with(|first: char| first.is_ascii_digit())
     })
 }
 

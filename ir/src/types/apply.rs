@@ -4,7 +4,7 @@
 use thiserror::Error;
 
 use super::build::LONGEST_EXPANSION;
-use crate::{Node, Term, Terms, TypeKind, TypeName, Universe, Variable};
+use crate::{Node, Term, Terms, TypeName, Universe, Variable};
 
 /// Why a type cannot be made. Julia throws in every case but [`ApplyError::TooLong`].
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
@@ -213,26 +213,16 @@ impl Universe {
         valid.then_some(()).ok_or(ApplyError::InvalidCount(count))
     }
 
-    /// Symbols, plain data, and tuples of those.
+    /// Symbols, plain data, and tuples and named tuples of those.
     fn is_plain_parameter(&self, value: Term) -> bool {
         match self[value] {
             Node::Symbol(_) => true,
-            Node::Struct { ty, ref fields } if self.name_of(ty) == Some(TypeName::TUPLE) => {
+            Node::Struct { ty, ref fields }
+                if matches!(self.name_of(ty), Some(TypeName::TUPLE | TypeName::NAMED_TUPLE)) =>
+            {
                 fields.iter().all(|&field| crate::recurse(|| self.is_plain_parameter(field)))
             }
-            _ => self.is_plain_data(self.type_of(value)),
-        }
-    }
-
-    /// Julia's `isbitstype`.
-    fn is_plain_data(&self, ty: Term) -> bool {
-        let Some(name) = self.name_of(ty).filter(|_| self.is_concrete(ty)) else { return false };
-        match self.head(name).kind {
-            TypeKind::Primitive(_) => true,
-            TypeKind::Struct if !self.definition(name).recursive => self
-                .field_types(ty)
-                .is_some_and(|fields| fields.iter().all(|&field| crate::recurse(|| self.is_plain_data(field)))),
-            _ => false,
+            _ => self.is_bits(self.type_of(value)),
         }
     }
 }

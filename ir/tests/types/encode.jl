@@ -21,8 +21,9 @@ function name!(e::Encoder, name::Core.TypeName)::Int
     get!(e.names, name) do
         body = Base.unwrap_unionall(name.wrapper)
         kind = isabstracttype(body) ? "abstract" : ismutabletype(body) ? "mutable" : "struct"
+        isprimitivetype(body) && (kind = string(8sizeof(body)))
         arity = name === Tuple.name ? 0 : length(body.parameters)
-        println(e.io, "name ", kind, ' ', arity, ' ', Int(name.module === Core), ' ', escape_string(string(name.name)))
+        println(e.io, "name ", kind, ' ', arity, ' ', nameof(name.module), ' ', escape_string(string(name.name)))
         push!(e.undefined, name)
         length(e.names)
     end
@@ -57,8 +58,8 @@ function spell(e::Encoder, x::Any, scope::Vector{TypeVar})::Int
         term!(e, "symbol " * escape_string(string(x)))
     elseif x isa Module
         term!(e, "module", [encode(e, nameof(x))])
-    elseif isprimitivetype(typeof(x)) && sizeof(x) <= 8
-        bits = foldr((byte, rest) -> rest << 8 | byte, reinterpret(UInt8, [x]); init = UInt64(0))
+    elseif isprimitivetype(typeof(x)) && sizeof(x) <= 16
+        bits = foldr((byte, rest) -> rest << 8 | byte, reinterpret(UInt8, [x]); init = UInt128(0))
         term!(e, "bits $(encode(e, typeof(x))) $bits")
     elseif !ismutable(x) && !isprimitivetype(typeof(x))
         term!(e, "struct", encode_all(e, pushfirst!(Any[getfield(x, i) for i in 1:nfields(x)], typeof(x)), scope))
@@ -67,8 +68,18 @@ function spell(e::Encoder, x::Any, scope::Vector{TypeVar})::Int
     end
 end
 
-"Defines the names met so far."
-function define!(e::Encoder)::Nothing
+"How many fields are always assigned, whether the layout needs itself, and each field's name, type and atomicity."
+function field_parts(body::DataType)::Vector{Any}
+    name = body.name
+    parts = Any[length(name.names) - name.n_uninitialized, name.flags & 0x7 == 0]
+    for (at, field) in enumerate(name.names)
+        push!(parts, field, Base.datatype_fieldtypes(body)[at], Base.isfieldatomic(body, at))
+    end
+    parts
+end
+
+"Defines the names met so far. Their fields follow a `|`, if they are wanted."
+function define!(e::Encoder; with_fields::Bool = false)::Nothing
     while !isempty(e.undefined)
         name = pop!(e.undefined)
         body, scope, parts = name.wrapper, TypeVar[], Int[]
@@ -78,7 +89,8 @@ function define!(e::Encoder)::Nothing
             body = body.body
         end
         supertype = encode(e, Base.iskindtype(body) ? Type : body.super, scope)
-        println(e.io, "define ", join([e.names[name]; supertype; parts], ' '))
+        fields = with_fields ? " | " * join(encode_all(e, field_parts(body), scope), ' ') : ""
+        println(e.io, "define ", join([e.names[name]; supertype; parts], ' '), fields)
     end
 end
 

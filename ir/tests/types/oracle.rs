@@ -1,12 +1,14 @@
-//! Runs `oracle.jl` and reads its types and answers into a universe.
-//!
-//! `INFERRY_TYPES_SEED` and `INFERRY_TYPES_PAIRS` choose other pairs than the usual 100,000.
+//! Runs a Julia script that writes with `encode.jl`, and reads its terms and answers into a universe.
 
 use std::{collections::HashMap, env, process::Command, sync::LazyLock};
 
-use inferry_ir::{Digester, Node, Term, TypeDefinition, TypeHead, TypeKind, TypeName, Universe, Variable};
+use inferry_ir::{Digester, Field, Node, Term, TypeDefinition, TypeHead, TypeKind, TypeName, Universe, Variable};
 
-pub static ORACLE: LazyLock<Oracle> = LazyLock::new(Oracle::ask);
+/// The answers of `oracle.jl`. `INFERRY_TYPES_SEED` and `INFERRY_TYPES_PAIRS` choose other pairs than the usual 100,000.
+pub static ORACLE: LazyLock<Oracle> = LazyLock::new(|| {
+    let setting = |name: &str, usual: &str| env::var(name).unwrap_or_else(|_| usual.to_owned());
+    Oracle::ask("types/oracle.jl", &[setting("INFERRY_TYPES_SEED", "1"), setting("INFERRY_TYPES_PAIRS", "100000")])
+});
 
 #[derive(Default)]
 pub struct Oracle {
@@ -17,11 +19,11 @@ pub struct Oracle {
 }
 
 impl Oracle {
-    fn ask() -> Self {
-        let setting = |name: &str, usual: &str| env::var(name).unwrap_or_else(|_| usual.to_owned());
+    /// Runs a script, whose path is from the `tests` directory.
+    pub fn ask(script: &str, arguments: &[String]) -> Self {
         let output = Command::new("julia")
-            .args(["--startup-file=no", "-O0", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/types/oracle.jl")])
-            .args([setting("INFERRY_TYPES_SEED", "1"), setting("INFERRY_TYPES_PAIRS", "100000")])
+            .args(["--startup-file=no", "-O0", &format!("{}/tests/{script}", env!("CARGO_MANIFEST_DIR"))])
+            .args(arguments)
             .output()
             .expect("julia is on PATH");
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -41,7 +43,7 @@ impl Oracle {
         match sort {
             "name" => self.names.push(self.read_name(first, rest)),
             "term" => self.terms.push(self.read_term(first, rest)),
-            "define" => self.define(self.names[first.parse::<usize>().unwrap()], &self.read_terms(rest)),
+            "define" => self.define(self.names[first.parse::<usize>().unwrap()], rest),
             _ => {
                 let terms = self.read_terms(rest);
                 self.facts.entry(first.to_owned()).or_default().push(terms);
@@ -55,15 +57,17 @@ impl Oracle {
 
     fn read_name(&self, kind: &str, rest: &str) -> TypeName {
         let u = &self.universe;
-        let [arity, in_core, name] = rest.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("bad name: {rest}") };
+        let [arity, module, name] = rest.splitn(3, ' ').collect::<Vec<_>>()[..] else { panic!("bad name: {rest}") };
         let name = u.symbol(name);
-        TypeName::built_in().find(|&known| in_core == "1" && u.head(known).name == name).unwrap_or_else(|| {
+        TypeName::built_in().find(|&known| module == "Core" && u.head(known).name == name).unwrap_or_else(|| {
             let kind = match kind {
                 "abstract" => TypeKind::Abstract,
                 "mutable" => TypeKind::Mutable,
-                _ => TypeKind::Struct,
+                "struct" => TypeKind::Struct,
+                bits => TypeKind::Primitive(bits.parse().unwrap()),
             };
-            let head = TypeHead { namespace: Term::MAIN, name, kind, arity: arity.parse().unwrap() };
+            let namespace = u.intern(Node::Namespace { parent: None, name: u.symbol(module) });
+            let head = TypeHead { namespace, name, kind, arity: arity.parse().unwrap() };
             u.declare(Digester::new("test type").number(self.names.len() as u64).finish(), head)
         })
     }
@@ -89,14 +93,18 @@ impl Oracle {
         }
     }
 
-    fn define(&self, name: TypeName, parts: &[Term]) {
+    fn define(&self, name: TypeName, line: &str) {
+        let (parts, fields) = line.split_once('|').unwrap_or((line, ""));
+        let (parts, fields) = (self.read_terms(parts), self.read_terms(fields));
+        let field =
+            |parts: &[Term]| Field { name: parts[0], ty: parts[1], constant: false, atomic: parts[2] == Term::TRUE };
         let variable = |parts: &[Term]| Variable { name: parts[0], lower: parts[1], upper: parts[2] };
         let definition = TypeDefinition {
             parameters: parts[1..].chunks(3).map(variable).collect(),
             supertype: parts[0],
-            fields: Vec::new(),
-            initialized: 0,
-            recursive: false,
+            fields: fields.get(2..).unwrap_or_default().chunks(3).map(field).collect(),
+            initialized: fields.first().map_or(0, |&count| self.universe.as_int(count).unwrap() as u32),
+            recursive: fields.get(1) == Some(&Term::TRUE),
             max_methods: None,
         };
         self.universe.define(name, definition);
