@@ -10,10 +10,10 @@ pub(super) const RESERVED: &[&str] =
     &["true", "false", "nothing", "Union", "Vararg", "typeof", "const", "global", "where", "end", "<:", ">:"];
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
-#[logos(skip r"[ \t\r\u{a0}]+")]
-#[logos(skip(r"#[^\n]*", allow_greedy = true))]
+#[logos(skip r"[ \t\u{a0}]+")]
+#[logos(skip(r"#[^\r\n]*", allow_greedy = true))]
 #[logos(subpattern word = r"[\p{XID_Start}_][\p{XID_Continue}!]*")]
-#[logos(subpattern string = r#""([^"\\\n]|\\[^\n])*""#)]
+#[logos(subpattern string = r#""([^"\\\r\n]|\\[^\r\n])*""#)]
 pub(super) enum Kind {
     #[regex(r"(?&word)'*")]
     Word,
@@ -31,11 +31,11 @@ pub(super) enum Kind {
     Float,
     #[regex(r"(?&string)")]
     String,
-    #[regex(r"'[^'\\\n]'")]
+    #[regex(r"'[^'\\\r\n]'")]
     Character,
     #[regex(r"[@$(){},:=.]|::|=>|\.\.\.")]
     Mark,
-    #[regex(r"[\n;]")]
+    #[regex(r"\r\n|[\r\n;]")]
     Newline,
     End,
 }
@@ -84,18 +84,19 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<Token<'_>>> {
                 other => fault(position, format!("unexpected character {other:?}")),
             };
         };
-        let adjacent = gap.is_empty() && !text[..span.start].ends_with('\n');
+        let adjacent = gap.is_empty() && !text[..span.start].ends_with(['\r', '\n']);
+        let line_break = kind == Kind::Newline && slice != ";";
         let token = Token { kind, text: slice, position, adjacent };
         match slice {
             "(" | "{" => open.push(token),
             ")" | "}" => _ = open.pop(),
             _ => {}
         }
-        if slice != "\n" || open.is_empty() && tokens.last().is_none_or(|last| last.text != ",") {
+        if !line_break || open.is_empty() && tokens.last().is_none_or(|last| last.text != ",") {
             tokens.push(token);
         }
         position =
-            if slice == "\n" { (position.0 + 1, 1) } else { (position.0, position.1 + slice.chars().count() as u32) };
+            if line_break { (position.0 + 1, 1) } else { (position.0, position.1 + slice.chars().count() as u32) };
         consumed = span.end;
     }
     if let Some(bracket) = open.last() {

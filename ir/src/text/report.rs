@@ -60,7 +60,7 @@ pub fn render_error<'a>(
     let mut elements = Vec::<Element>::new();
     for (index, (location, note)) in notes.iter().enumerate() {
         let text = source(&location.file).map(|text| text.trim_start_matches('\u{feff}'));
-        let line = text.zip(location.line.checked_sub(1)).and_then(|(text, before)| text.lines().nth(before as usize));
+        let line = text.zip(location.line.checked_sub(1)).and_then(|(text, before)| lines(text).nth(before as usize));
         if let Some(line) = line.filter(|line| !line.is_empty()) {
             let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
             let mark = kind.span(word_at(line, location.column)).label((!note.is_empty()).then_some(note.as_str()));
@@ -72,6 +72,11 @@ pub fn render_error<'a>(
         }
     }
     Renderer::plain().render(&[Level::ERROR.primary_title(message).elements(elements)])
+}
+
+/// As the lexer counts them: a carriage return alone also ends a line.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().flat_map(|line| line.split('\r'))
 }
 
 /// The bytes of the word that starts at `column`, or of the whole line if the column is not known.

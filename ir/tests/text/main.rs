@@ -73,6 +73,7 @@ fn line_endings_tabs_and_a_byte_order_mark_change_nothing() {
     };
     let messy = format!("\u{feff}{}", EVERYTHING.replace('\n', " \r\n").replace("    ", "\t"));
     assert_eq!(read(&messy), read(EVERYTHING));
+    assert_eq!(read(&EVERYTHING.replace('\n', "\r")), read(EVERYTHING));
 }
 
 #[test]

@@ -120,7 +120,7 @@ impl Printer<'_> {
     fn bits(&mut self, ty: Term, bits: u128) {
         let (double, single) = (f64::from_bits(bits as u64), f32::from_bits(bits as u32));
         let character =
-            char::from_u32(bits as u32 >> 24).filter(|c| c.is_ascii_alphanumeric() && bits as u32 % (1 << 24) == 0);
+            char::from_u32(bits as u32 >> 24).filter(|c| c.is_ascii_alphanumeric() && bits.is_multiple_of(1 << 24));
         let width = self.universe.primitive_width(ty).unwrap_or(128);
         let digits = width as usize / 4;
         match (ty, character) {
