@@ -179,7 +179,7 @@ impl Universe {
                     .tuple_shape(types)
                     .is_none_or(|shape| shape.repeated.is_some() || shape.fixed.len() == symbols.len())
         });
-        if types == Term::BOTTOM {
+        if types == Term::BOTTOM && names == Term::EMPTY_TUPLE {
             return Err(ApplyError::EmptyElement);
         }
         valid.then_some(()).ok_or(ApplyError::InvalidNames(names))
