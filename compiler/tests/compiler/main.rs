@@ -1,0 +1,9 @@
+//! The compiler, tested through the text form: `project` is the one way in.
+
+mod cases;
+mod determinism;
+mod limits;
+mod programs;
+mod project;
+mod soundness;
+mod worlds;
