@@ -55,21 +55,6 @@ function is_visible(method::Method, counter::UInt)
     return is_latest(method) || method_at(table_of(method), method.sig, counter) === method
 end
 
-"Calls `visit(other)` for each method that overlaps this one and that this one does not beat."
-@inline function foreach_rival(visit, method::Method)
-    rivals = method.interferences
-    for index in eachindex(rivals)
-        isassigned(rivals, index) && visit(rivals[index]::Method)
-    end
-end
-
-"Whether a rival of `method` beats it by one of Julia's tie-breaks, and not by being a subtype."
-function outranks(rival::Method, method::Method)
-    rivals = rival.interferences
-    any(index -> isassigned(rivals, index) && rivals[index] === method, eachindex(rivals)) && return false
-    return !(rival.sig <: method.sig)
-end
-
 function specialize(method::Method, @nospecialize(signature))
     known = @ccall jl_specializations_lookup(method::Any, signature::Any)::Any
     known isa MethodInstance && return known

@@ -93,10 +93,10 @@ function update_methods!(changes::Changes, tables::Vector{MethodTable}, known::B
     add_methods!(writer, added)
     isempty(added) && earlier != AS_SAVED && return nothing
     is_new = Base.IdSet{Method}(added)
-    add_outranks!(writer, visible) do rival, method
-        unsaid = rival in is_new || method in is_new ||
-            earlier == AS_SAVED && ranking_image(images, rival, method) === nothing
-        unsaid && is_visible(rival, counter)
+    # No image says how the methods of two different packages rank.
+    is_subject(method::Method) = method in is_new || earlier == AS_SAVED && image_top(method) !== images.tops[1]
+    add_outranks!(writer, visible, is_subject) do a, b
+        a in is_new || b in is_new || ranking_image(images, a, b) === nothing
     end
 end
 

@@ -181,20 +181,3 @@ function add_deletions!(writer::ModuleWriter, methods::Vector{Method})
     keys = UInt32[method!(writer.encoder, method) for method in sorted_methods(methods)]
     put_packed!(writer.definitions, MODULE.deleted_methods, keys)
 end
-
-"Adds which of `methods` is outranked by which of its rivals, for the pairs where `wanted(rival, method)`."
-function add_outranks!(wanted::F, writer::ModuleWriter, methods::Vector{Method}) where {F}
-    scratch, found = Encoder(MODULE.terms), Dict{UInt64,Pair{Method,Method}}()
-    for method in methods
-        foreach_rival(method) do rival
-            wanted(rival, method) && outranks(rival, method) || return
-            found[scramble(method_order(scratch, rival)) ⊻ method_order(scratch, method)] = rival => method
-        end
-    end
-    terms = UInt32[]
-    for order in sort!(collect(keys(found)))
-        winner, loser = found[order]
-        push!(terms, method!(writer.encoder, winner), method!(writer.encoder, loser))
-    end
-    put_packed!(writer.definitions, MODULE.outranks, terms)
-end

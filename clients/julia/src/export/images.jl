@@ -87,8 +87,9 @@ function export_image(images::Images, top::Module)
         images.homes[namespace] === top && name!(writer.encoder, namespace)
     end
     methods = all_methods(images.tables)
-    add_methods!(writer, filter(method -> method_image(images, method) === top, methods))
-    add_outranks!((rival, method) -> ranking_image(images, rival, method) === top, writer, methods)
+    is_own(method::Method) = method_image(images, method) === top
+    add_methods!(writer, filter(is_own, methods))
+    add_outranks!((a, b) -> ranking_image(images, a, b) === top, writer, methods, is_own)
     # Defining one thing mentions others, so the list grows as it is read.
     for object in writer.encoder.mentioned
         object === Main && continue
