@@ -13,6 +13,12 @@ end
 
 index_system_image()
 
+# A timer's task has no name to precompile it by, so one is run.
+let socket = Sockets.TCPSocket()
+    close_after(socket, 0.0)
+    Base.wait_close(socket)
+end
+
 for signature in (
     Tuple{typeof(sync)}, Tuple{typeof(sync_world),UInt}, Tuple{typeof(compile),Query}, Tuple{Type{Context}},
     Tuple{typeof(compile_batch),Query,Any}, Tuple{typeof(encode_context),Policy},

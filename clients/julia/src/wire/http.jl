@@ -17,9 +17,11 @@ mutable struct Connection
     stop::Int
 end
 
+close_after(socket::Sockets.TCPSocket, seconds::Float64) = Timer(_ -> close(socket), seconds)
+
 function Connection(host::String, port::Int)
     socket = Sockets.TCPSocket()
-    deadline = Timer(_ -> close(socket), CONNECT_SECONDS)
+    deadline = close_after(socket, CONNECT_SECONDS)
     try
         Sockets.connect(socket, host, port)
     finally
