@@ -16,7 +16,7 @@ index_system_image()
 # A timer's task has no name to precompile it by, so one is run.
 let socket = Sockets.TCPSocket()
     close_after(socket, 0.0)
-    Base.wait_close(socket)
+    timedwait(() -> socket.status == Base.StatusClosed, CONNECT_SECONDS; pollint = 0.001)
 end
 
 for signature in (
