@@ -78,14 +78,14 @@ impl Run<'_> {
                 let (variables, closure) = universe.unwrap(lattice.type_of(callee));
                 let returned = universe
                     .parameters_of(closure, TypeName::OPAQUE_CLOSURE)
-                    .map(|it| universe.rewrap(&variables, it[1]));
+                    .map(|it| universe.project(&variables, it[1]));
                 let fact = returned.filter(|&ty| universe.is_type(ty)).map_or(Fact::ANY, |ty| lattice.of_type(ty));
                 return Inferred::dynamic(Outcome::new(fact, Effects::UNKNOWN), "the function is an opaque closure");
             }
             None => return self.dispatch(call, limit),
         };
         if !self.context().primitives.is_empty() && self.is_primitive(lattice.signature(call.arguments)) {
-            inferred = Inferred { plan: Plan::AsWritten(Some(PRIMITIVE)), ..inferred };
+            inferred = Inferred { plan: Plan::Primitive, ..inferred };
             inferred.outcome.effects -= Effects::NO_PRIMITIVE;
         }
         inferred
@@ -121,7 +121,7 @@ impl Run<'_> {
         let is_primitive = self.is_primitive(signature);
         let mut inferred = self.infer_methods(call, signature, limit);
         if is_primitive {
-            inferred.plan = Plan::AsWritten(Some(PRIMITIVE));
+            inferred.plan = Plan::Primitive;
             let is_constant = |fact: &Fact| fact.constant().is_some();
             let Outcome { fact, effects } = inferred.outcome;
             if !(effects.is_removable() && is_constant(&fact) && call.arguments.iter().all(is_constant)) {
@@ -242,7 +242,7 @@ impl Run<'_> {
     fn argument_in(&self, case: &Case, position: usize) -> Fact {
         let (variables, body) = self.universe.unwrap(case.signature);
         let element = self.universe.tuple_shape(body).and_then(|shape| shape.element(position));
-        element.map_or(Fact::ANY, |ty| self.lattice.of_type(self.universe.rewrap(&variables, ty)))
+        element.map_or(Fact::ANY, |ty| self.lattice.of_type(self.universe.project(&variables, ty)))
     }
 
     /// When the methods for some types of an argument always give `true` or `false`, the call tests that argument.
@@ -279,5 +279,3 @@ impl Run<'_> {
         (0..call.subjects.len()).filter(|&it| call.subject(it).is_some()).filter(is_open).map(accepted).collect()
     }
 }
-
-pub(super) const PRIMITIVE: &str = "the call may be a primitive of the context";

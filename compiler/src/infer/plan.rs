@@ -51,6 +51,8 @@ pub(crate) enum Exit {
 pub(crate) enum Plan {
     /// Nothing to improve on. The text says why, unless the callee is a builtin.
     AsWritten(Option<&'static str>),
+    /// It may be a primitive of the context, so it stays.
+    Primitive,
     /// A call takes the first case that it fits. If `covered` is off, it may fit none.
     Dispatch { cases: SmallVec<[Case; 1]>, covered: bool },
     /// `Core.invoke`, with arguments that are known to fit.
@@ -106,7 +108,7 @@ impl Plan {
     /// The cases of the call that is finally made.
     pub fn cases(&self) -> &[Case] {
         match self {
-            Self::AsWritten(_) => &[],
+            Self::AsWritten(_) | Self::Primitive => &[],
             Self::Dispatch { cases, .. } => cases,
             Self::Invoke(case) => std::slice::from_ref(case),
             Self::Splat { call, .. } => call.cases(),

@@ -4,7 +4,7 @@ use inferry_ir::{Node, Term, Terms, Variable};
 
 use super::{
     Plan, Run,
-    call::{ALL_METHODS, Call, Inferred, PRIMITIVE},
+    call::{ALL_METHODS, Call, Inferred},
     solve::Stack,
 };
 use crate::{
@@ -150,7 +150,7 @@ impl Run<'_> {
         let mut outcome = Outcome::new(case.outcome.fact.standalone(), case.outcome.effects.nothrow_if(fits));
         let plan = if self.is_primitive(signature) {
             outcome.effects -= Effects::NO_PRIMITIVE;
-            Plan::AsWritten(Some(PRIMITIVE))
+            Plan::Primitive
         } else if fits {
             Plan::Invoke(case)
         } else {

@@ -89,7 +89,7 @@ impl Run<'_> {
             TypeName::NAMED_TUPLE => universe.parameters_of(ty, TypeName::NAMED_TUPLE)?[1],
             _ => return None,
         };
-        lattice.known_fields(fact).or_else(|| lattice.elements(universe.rewrap(&variables, tuple)))
+        lattice.known_fields(fact).or_else(|| lattice.elements(universe.project(&variables, tuple)))
     }
 
     fn spread(&mut self, iterate: Fact, container: Fact, call: &Call) -> Spread {
@@ -111,7 +111,7 @@ impl Run<'_> {
         let stored = universe.parameters_of(body, TypeName::ARRAY).map(|it| it[0]);
         match stored.or_else(|| universe.parameters_of(body, TypeName::MEMORY).map(|it| it[1])) {
             Some(element) => {
-                let element = Some(universe.rewrap(&variables, element)).filter(|&it| universe.is_type(it));
+                let element = Some(universe.project(&variables, element)).filter(|&it| universe.is_type(it));
                 any_number(element.unwrap_or(Term::ANY), Effects::READS - Effects::NOTHROW)
             }
             None if ty == Term::SIMPLE_VECTOR || universe.is_subtype(ty, Term::TUPLE) => {

@@ -190,7 +190,7 @@ impl Frame<'_, '_> {
         let declared = universe.parameters_of(declared, TypeName::REF).map_or(declared, |boxed| boxed[0]);
         let ty = match crate::dispatch::known_values(&self.typed.static_parameters) {
             Some(values) => universe.substitute(declared, &values),
-            None => universe.rewrap(&universe.unwrap(signature).0, declared),
+            None => universe.project(&universe.unwrap(signature).0, declared),
         };
         if universe.is_type(ty) && universe.is_closed(ty) { lattice.of_type(ty) } else { Fact::ANY }
     }

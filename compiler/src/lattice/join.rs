@@ -87,9 +87,8 @@ impl Lattice {
             let Some(mut name) = universe.name_of(member) else { return Term::ANY };
             let mut merged = member;
             groups.retain(|&(other_name, other)| {
-                let outer = [(name, other_name), (other_name, name)].into_iter().find(|&(inner, outer)| {
-                    std::iter::successors(Some(inner), |&name| universe.super_name(name)).any(|name| name == outer)
-                });
+                let pairs = [(name, other_name), (other_name, name)];
+                let outer = pairs.into_iter().find(|&(inner, outer)| universe.inherits(inner, outer));
                 let Some((_, outer)) = outer else { return true };
                 (name, merged) = (outer, self.merge_under(outer, merged, other));
                 false
@@ -105,12 +104,7 @@ impl Lattice {
         if name == TypeName::TUPLE {
             return self.merge_tuples(a, b);
         }
-        let parameters = |ty: Term| {
-            let mut ancestors = std::iter::successors(Some(universe.unwrapped(ty)), |&ty| {
-                (ty != Term::ANY).then(|| universe.unwrapped(universe.supertype(ty)))
-            });
-            ancestors.find_map(|ty| universe.parameters_of(ty, name)).unwrap_or_default()
-        };
+        let parameters = |ty| universe.parameters_as(universe.unwrapped(ty), name).unwrap_or_default();
         let shared =
             parameters(a).iter().zip(parameters(b)).map(|(&x, &y)| (x == y && universe.is_closed(x)).then_some(x));
         self.with_parameters(name, shared)

@@ -170,8 +170,8 @@ impl Lattice {
         let universe = &*self.universe;
         let (variables, body) = universe.unwrap(tuple);
         let shape = universe.tuple_shape(body)?;
-        let mut facts: Facts = shape.fixed.iter().map(|&ty| self.of_type(universe.rewrap(&variables, ty))).collect();
-        facts.extend(shape.repeated.map(|ty| Fact::Type(universe.vararg(universe.rewrap(&variables, ty)))));
+        let mut facts: Facts = shape.fixed.iter().map(|&ty| self.of_type(universe.project(&variables, ty))).collect();
+        facts.extend(shape.repeated.map(|ty| Fact::Type(universe.vararg(universe.project(&variables, ty)))));
         Some(facts)
     }
 
@@ -331,7 +331,7 @@ impl Lattice {
             let (variables, body) = universe.unwrap(member);
             match universe.as_singleton_type(body) {
                 Some(inner) if universe.is_type(inner) || universe.summary(inner).loose > 0 => {
-                    universe.rewrap(&variables, inner)
+                    universe.project(&variables, inner)
                 }
                 _ if universe.may_intersect(member, Term::TYPE) => Term::ANY,
                 _ => Term::BOTTOM,

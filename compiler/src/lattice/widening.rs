@@ -3,17 +3,20 @@
 //! There are only so many signatures of a given [`Size`] over the types of a program, so a chain of calls that never
 //! outgrows some size must repeat itself, and then it is a cycle.
 
-use inferry_ir::{Node, Size, Term, Terms, TypeName};
+use inferry_ir::{Node, Size, Term, Terms};
 
 use super::Lattice;
 
 /// Signatures up to this size never count as grown. It is about that of `f(::Vector{Pair{Int64, Int64}})`.
 const MODEST: Size = Size { depth: 3, width: 6, magnitude: 4 };
 
+/// No allowance is larger. Fitting a widened signature to its method can add to it, and this ends such creeping.
+const AMPLE: Size = Size { depth: 128, width: 4096, magnitude: Size::UNORDERED };
+
 impl Lattice {
     /// The size that calls made from a frame with this signature may have without counting as growth.
     pub fn allowance(&self, signature: Term) -> Size {
-        self.universe.summary(signature).size.max(MODEST)
+        self.universe.summary(signature).size.max(MODEST).min(AMPLE)
     }
 
     /// Whether `signature` is larger than `allowance`, or has a value without order, which no size bounds.
@@ -45,7 +48,7 @@ impl Lattice {
         unordered_values(callee).iter().any(|value| !known.contains(value))
     }
 
-    /// A supertype of the tuple type `signature` whose size depends only on `allowance` and the program's types.
+    /// A supertype of the tuple type `signature` that does not outgrow `allowance`.
     pub fn widen(&self, signature: Term, allowance: Size) -> Term {
         let universe = &*self.universe;
         if !Self::outgrows(universe.summary(signature).size, allowance) {
@@ -55,7 +58,7 @@ impl Lattice {
         if let Some(elements) = self.elements(signature).filter(|_| allowance.depth > 0) {
             let widened = |&fact| match self.as_repeated(fact) {
                 Some(element) => universe.vararg(self.widen(element, inner)),
-                None => self.widen(self.type_of(fact), inner),
+                None => inferry_ir::recurse(|| self.widen(self.type_of(fact), inner)),
             };
             let mut types: Terms = elements.iter().map(widened).collect();
             if types.len() > usize::from(allowance.width) {
@@ -67,11 +70,10 @@ impl Lattice {
             return universe.tuple_type(&types);
         }
         let wrapper = |ty| universe.name_of(ty).map_or(Term::ANY, |name| universe.wrapper(name));
-        match universe.as_singleton_type(signature) {
-            Some(ty) if universe.name_of(ty).is_some_and(|name| name != TypeName::TYPE) => {
-                self.subtypes_of(wrapper(ty))
-            }
-            _ => wrapper(signature),
-        }
+        let candidates = match universe.as_singleton_type(signature) {
+            Some(ty) => [self.subtypes_of(wrapper(ty)), Term::TYPE],
+            None => [wrapper(signature), Term::ANY],
+        };
+        candidates.into_iter().find(|&ty| !Self::outgrows(universe.summary(ty).size, allowance)).unwrap_or(Term::ANY)
     }
 }

@@ -41,6 +41,13 @@ impl<'a> Lowering<'_, 'a> {
                 self.remark(reason);
                 self.redundant_builtin(arguments, outcome)
             }
+            Plan::Primitive => {
+                self.remark("the call may be a primitive of the context");
+                let call = self.editor.id_count() as u32;
+                let result = self.native_call(op, outcome, arguments.iter().map(|it| it.operand));
+                self.editor.add_flags(call, Flags::NOINLINE);
+                Some(result)
+            }
             Plan::Dispatch { cases, covered } => self.dispatch(cases, *covered, arguments, outcome, flags)?,
             Plan::Invoke(case) => {
                 let passed: Arguments = [arguments[1]]

@@ -1,7 +1,7 @@
 //! What code costs to inline, and how much a callee may cost. The numbers are Julia's, because tools expect the same
 //! calls to remain.
 
-use inferry_ir::{Body, Builtin, Flags, Node, Op, Operand, Term, Universe};
+use inferry_ir::{Body, Builtin, Flags, Instruction, Node, Op, Operand, Term, Universe};
 
 use crate::{
     Compiler,
@@ -15,6 +15,8 @@ const CALL: u32 = 20;
 const DYNAMIC_CALL: u32 = 1000;
 const LOOP: u32 = 40;
 const TUPLE_BONUS: u32 = 250;
+/// Many instructions are free. Size counts too, or each link of a chain of such callees would copy all below it.
+const SIZE_PER_UNIT: u32 = 8;
 const PROHIBITIVE: u32 = 1 << 24;
 
 fn of_builtin(builtin: Builtin) -> u32 {
@@ -34,11 +36,10 @@ fn of_builtin(builtin: Builtin) -> u32 {
     }
 }
 
-/// `constants` has, for each operand, its value if it is known. `returns` is off for an instruction that only throws.
+/// `constants` has, for each operand, its value if it is known. A call marked `NOINLINE` is that of a primitive.
 fn of_instruction(
     universe: &Universe,
-    op: Op,
-    returns: bool,
+    Instruction { op, flags, ty, .. }: Instruction,
     mut constants: impl ExactSizeIterator<Item = Option<Term>> + Clone,
 ) -> u32 {
     let first = if matches!(op, Op::Call | Op::Opaque) { constants.next().flatten() } else { None };
@@ -50,9 +51,9 @@ fn of_instruction(
             let is_reduced = constants.len() >= 2 && constants.filter(Option::is_none).count() <= 1;
             if is_reduced && types.next().is_none() { intrinsic.cost().saturating_sub(1) / 2 } else { intrinsic.cost() }
         }
-        (Op::Call | Op::Invoke, _) if !returns => 0,
-        (Op::Call, _) => DYNAMIC_CALL,
-        (Op::Invoke, _) => CALL,
+        (Op::Call | Op::Invoke, _) if ty == Term::BOTTOM => 0,
+        (Op::Call, _) if !flags.contains(Flags::NOINLINE) => DYNAMIC_CALL,
+        (Op::Call | Op::Invoke, _) => CALL,
         (Op::Opaque, Some((_, Node::Symbol(head)))) => {
             match (&**head, constants.next().flatten().and_then(|name| universe.as_symbol(name))) {
                 ("foreigncall", Some("jl_string_ptr")) => 1,
@@ -71,18 +72,12 @@ pub(super) fn of_body(universe: &Universe, body: &Body) -> u32 {
     for block in 0..body.block_count() {
         for index in body.block(block) {
             let constant = |operand: &Operand| if let Operand::Constant(value) = *operand { Some(value) } else { None };
-            let instruction = body.instruction(index);
             let constants = body.operands(index).iter().map(constant);
-            total = total.saturating_add(of_instruction(
-                universe,
-                instruction.op,
-                instruction.ty != Term::BOTTOM,
-                constants,
-            ));
+            total = total.saturating_add(of_instruction(universe, *body.instruction(index), constants));
         }
         total = total.saturating_add(LOOP * u32::from(body.successors(block).any(|target| target <= block)));
     }
-    total
+    total.max((body.instructions().len() + body.sites.len()) as u32 / SIZE_PER_UNIT)
 }
 
 /// The highest cost at which a call with these flags inlines the instance, unless it never does.
@@ -152,8 +147,13 @@ pub(crate) fn assess(run: &Run, prepared: &Prepared, typed: &mut Typed) {
             let cases = plan.map_or(&[][..], Plan::cases);
             if cases.is_empty() && !matches!(plan, Some(Plan::Splat { .. })) {
                 let constants = typed.operands[body.operand_range(index)].iter().map(|fact| fact.constant());
-                let returns = finding.outcome.fact != Fact::BOTTOM;
-                total = total.saturating_add(of_instruction(run.universe, instruction.op, returns, constants));
+                let flags = if matches!(plan, Some(Plan::Primitive)) { Flags::NOINLINE } else { Flags::empty() };
+                let ty = if finding.outcome.fact == Fact::BOTTOM { Term::BOTTOM } else { Term::ANY };
+                total = total.saturating_add(of_instruction(
+                    run.universe,
+                    Instruction { flags, ty, ..*instruction },
+                    constants,
+                ));
             }
             for case in cases {
                 let callee = if let Callee::Inferred(id) = case.callee { Some(compiler.cache.get(id)) } else { None };

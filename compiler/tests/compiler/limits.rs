@@ -47,8 +47,10 @@ fn growth_through_one_two_or_three_methods_ends() {
 
 #[test]
 fn a_loop_that_nests_a_type_ends() {
-    let project = Project::new("function nest(%more)\n $x = :end\n again:\n $x = (1, $x)\n branch %more, again, done\n done:\n return $x\n end");
-    assert_eq!(project.return_type("nest(Bool)"), "Tuple{Int64, Any}");
+    let project = Project::new(
+        "function nest(%more)\n $x = :end\n again:\n $x = (1, $x)\n branch %more, again, done\n done:\n return $x\n end",
+    );
+    assert_eq!(project.return_type("nest(Bool)"), "Tuple{Int64, Union{Symbol, Tuple{Int64, Any}}}");
 }
 
 #[test]
@@ -59,8 +61,11 @@ fn a_chain_of_thousands_of_calls_does_not_overflow_the_stack() {
 
 #[test]
 fn a_cycle_of_transparent_calls_is_an_error_that_lists_them() {
-    let project = Project::new("entry(%x) = ping(%x)\n@transparent ping(%x) = pong(%x)\n@transparent pong(%x) = ping(%x)\n");
-    let Err(Error::TransparentCycle { calls }) = project.try_compile("entry(Int64)") else { panic!("no cycle was found") };
+    let project =
+        Project::new("entry(%x) = ping(%x)\n@transparent ping(%x) = pong(%x)\n@transparent pong(%x) = ping(%x)\n");
+    let Err(Error::TransparentCycle { calls }) = project.try_compile("entry(Int64)") else {
+        panic!("no cycle was found")
+    };
     let lines: Vec<_> = calls.iter().map(|call| call.locate(project.universe(), &project.world).line).collect();
     assert_eq!(lines, [3, 2, 1]);
 }

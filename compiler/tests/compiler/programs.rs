@@ -48,7 +48,9 @@ impl Writer {
 
     fn function(&mut self, index: usize) {
         let attribute = self.pick(&["", "", "@inline", "@noinline", "@aggressive_constprop"]);
-        self.line(&format!("{attribute} function f{index}(%x, %y, %depth::Int64)\n local $c\n $a = %x\n $b = %y\n $fuel = 3"));
+        self.line(&format!(
+            "{attribute} function f{index}(%x, %y, %depth::Int64)\n local $c\n $a = %x\n $b = %y\n $fuel = 3"
+        ));
         self.line("branch %depth <= 0, base, work\n base:\n return $a\n work:");
         self.statements(2);
         let result = self.expression();

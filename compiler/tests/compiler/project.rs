@@ -70,7 +70,8 @@ impl Project {
     pub fn listing(&self, signature: &str) -> String {
         let (Result { instance, compiled, .. }, universe) = (self.compile(signature), self.universe());
         let listing = Listing {
-            instance: universe.intern(Node::Instance { method: instance.method.head.key, signature: instance.signature }),
+            instance: universe
+                .intern(Node::Instance { method: instance.method.head.key, signature: instance.signature }),
             argument_types: &compiled.argument_types,
             return_type: compiled.return_type,
             effects: compiled.effects,
@@ -104,7 +105,10 @@ impl Host for Project {
             Some(method) => self.compiler.method_instance(&self.world, method, call),
             None => self.compiler.method_instances(&self.world, &self.context, call).map(|mut all| all.remove(0)),
         };
-        found.map_or(Dispatch::NoMethod, |it| Dispatch::Method { method: it.method, static_parameters: it.static_parameters })
+        found.map_or(Dispatch::NoMethod, |it| Dispatch::Method {
+            method: it.method,
+            static_parameters: it.static_parameters,
+        })
     }
 
     fn foreign(&mut self, _: Term, _: &[Term]) -> Evaluation {

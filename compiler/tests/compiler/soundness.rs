@@ -25,7 +25,8 @@ fn random_programs_keep_their_results_and_exceptions() {
         for function in 0..programs::FUNCTIONS {
             let [(first, xs), (second, ys)] = [(); 2].map(|()| *random.choice(ARGUMENTS).unwrap());
             let signature = format!("f{function}({first}, {second}, Int64)");
-            let result = project.try_compile(&signature).unwrap_or_else(|error| panic!("seed {seed}: {signature}: {error}"));
+            let result =
+                project.try_compile(&signature).unwrap_or_else(|error| panic!("seed {seed}: {signature}: {error}"));
             for (x, y) in xs.iter().flat_map(|x| ys.iter().map(move |y| (x, y))) {
                 let call = [&format!("f{function}"), *x, *y, "3"].map(|it| project.term(it));
                 let [source, compiled] = project.run(&result, &call);
@@ -41,7 +42,11 @@ fn random_programs_keep_their_results_and_exceptions() {
                     Outcome::Unknown => continue,
                 };
                 let listing = || project.listing(&signature);
-                assert!(is_typed && source == compiled, "seed {seed}, ({x}, {y}): {source:?}, {compiled:?}\n{text}\n{}", listing());
+                assert!(
+                    is_typed && source == compiled,
+                    "seed {seed}, ({x}, {y}): {source:?}, {compiled:?}\n{text}\n{}",
+                    listing()
+                );
             }
         }
     }

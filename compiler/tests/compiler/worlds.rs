@@ -2,7 +2,8 @@
 
 use crate::project::Project;
 
-const BILLING: &str = "const LIMIT = 10\nrate() = 2\n@noinline charge(%x) = %x * rate()\nbill(%x) = min(charge(%x), LIMIT)\n";
+const BILLING: &str =
+    "const LIMIT = 10\nrate() = 2\n@noinline charge(%x) = %x * rate()\nbill(%x) = min(charge(%x), LIMIT)\n";
 
 #[test]
 fn a_redefinition_reaches_every_caller_and_leaves_the_old_world_alone() {
@@ -19,7 +20,9 @@ fn a_redefinition_reaches_every_caller_and_leaves_the_old_world_alone() {
 fn an_unrelated_change_infers_nothing_again() {
     let old = Project::new(BILLING);
     let reads = old.compiler.reads(&old.compile("bill(Int64)").compiled);
-    for (change, holds) in [("other(%x) = %x\ncharge(::Symbol) = 0", true), (&format!("\n\n{BILLING}"), true), ("rate() = 3", false)] {
+    for (change, holds) in
+        [("other(%x) = %x\ncharge(::Symbol) = 0", true), (&format!("\n\n{BILLING}"), true), ("rate() = 3", false)]
+    {
         let new = old.with(change);
         assert_eq!(new.compile("bill(Int64)").statistics.inferred == 0, holds, "{change}");
         assert_eq!(new.job(|job| new.compiler.holds(&job, &reads)), Ok(holds), "{change}");

@@ -52,6 +52,14 @@ impl Universe {
         }
     }
 
+    /// A type that contains `part`, which was taken from under the `Where`s of `variables`, for all their values.
+    pub fn project(&self, variables: &[Variable], part: Term) -> Term {
+        if self.summary(part).loose == 0 {
+            return part;
+        }
+        variables.iter().rev().fold(part, |part, &variable| self.quantify_covering(variable, part))
+    }
+
     /// `term` without those lower bounds of its `Where`s that mention the variable.
     fn loosen_lower_bounds(&self, index: u32, term: Term) -> Term {
         if self.covariant_uses(index, term).is_some() {

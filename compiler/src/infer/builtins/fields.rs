@@ -34,11 +34,12 @@ impl Run<'_> {
             _ => None,
         };
         let Some(fixed) = shape.map(|it| it.fixed).or_else(|| universe.field_types(body)) else {
-            return self.named_tuple_slot(universe.rewrap(&variables, parameters[1]), parameters[0], name);
+            return self.named_tuple_slot(universe.project(&variables, parameters[1]), parameters[0], name);
         };
         let repeated = shape.and_then(|it| it.repeated);
-        let close =
-            |field| Some(universe.rewrap(&variables, field)).filter(|&it| universe.is_type(it)).unwrap_or(Term::BOTTOM);
+        let close = |field| {
+            Some(universe.project(&variables, field)).filter(|&it| universe.is_type(it)).unwrap_or(Term::BOTTOM)
+        };
         let has_names = type_name != TypeName::NAMED_TUPLE || universe.as_fields(parameters[0]).is_some();
         let index = match name.constant().map(|name| (name, universe.as_int(name))) {
             Some((_, Some(position))) => usize::try_from(position).ok().and_then(|it| it.checked_sub(1)),

@@ -47,7 +47,7 @@ impl Run<'_> {
         let universe = self.universe;
         let element = |&ty: &Term| {
             let (variables, body) = universe.unwrap(ty);
-            let element = universe.rewrap(&variables, universe.parameters_of(body, TypeName::MEMORY_REF)?[1]);
+            let element = universe.project(&variables, universe.parameters_of(body, TypeName::MEMORY_REF)?[1]);
             Some(if universe.is_type(element) { element } else { Term::BOTTOM })
         };
         let elements =

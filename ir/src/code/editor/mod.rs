@@ -11,7 +11,7 @@ mod splice;
 pub use blocks::BlockSpan;
 pub use splice::Splice;
 
-use super::{Body, Instruction, Op, Operand, Origin, Site};
+use super::{Body, Flags, Instruction, Op, Operand, Origin, Site};
 use crate::Term;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,6 +105,10 @@ impl Editor {
         self.operands.extend(operands);
         let entry = &mut self.entries[id as usize];
         (entry.instruction, entry.start, entry.len) = (instruction, start, self.operands.len() as u32 - start);
+    }
+
+    pub fn add_flags(&mut self, id: u32, flags: Flags) {
+        self.entries[id as usize].instruction.flags |= flags;
     }
 
     pub fn set_operands(&mut self, id: u32, operands: impl IntoIterator<Item = Operand>) {
