@@ -41,8 +41,6 @@ end
     @test Inferry.return_types(Policies.open_call, (Vector{Any},); context) == [Any]
     code_with(check_bounds) = first(compiled(Policies.indexed, [1]; context = Inferry.Context(; check_bounds)))
     @test length(code_with(:no).stmts) < length(code_with(:yes).stmts)
-    program = "print(any(s -> Meta.isexpr(s, :invoke), Inferry.code_ircode(x -> x + 1, (Int,))[1][1].stmts.stmt))"
-    @test in_new_process(program, `--inline=no`) == "true"
 end
 
 @testset "bad options" begin

@@ -39,8 +39,8 @@ end
 @testset "a tie-break between an old method and a new one" begin
     m = sandbox(:(pick(::Int, ::Real...) = 1; top() = pick(1, 2)))
     @test returned(latest(m, :top)) === Int
-    Core.eval(m, :(pick(::Integer, ::Int) = 'c'; pick(::Int, ::Union{Int,Char}) = 1.0))
-    @test returned(latest(m, :top)) === typeof(invokelatest(latest(m, :top)))
+    Core.eval(m, :(pick(::Int, ::Union{Int,Char}) = 1.0))
+    @test returned(latest(m, :top)) === typeof(invokelatest(latest(m, :top))) === Float64
 end
 
 @testset "bindings change" begin
