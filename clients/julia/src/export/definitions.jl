@@ -53,12 +53,18 @@ function add_fields!(writer::ModuleWriter, name::TypeName, variables::Vector{Typ
         field_type = type_under!(encoder, variables, Base.datatype_fieldtypes(type)[index])
         constant, atomic = ismutabletype(type) && isconst(type, index), Base.isfieldatomic(type, index)
         put_message!(out, TYPE_DEFINITION.fields) do
-            put_number!(out, FIELD.name, symbol!(encoder, name.names[index]::Symbol))
+            put_number!(out, FIELD.name, symbol!(encoder, field_name(name, index)))
             put_number!(out, FIELD.type, field_type)
             put_number!(out, FIELD.constant, constant)
             put_number!(out, FIELD.atomic, atomic)
         end
     end
+end
+
+"A few of the runtime's own types repeat a name. As in Julia, it then means the first field that has it."
+function field_name(type::TypeName, index::Int)
+    name = type.names[index]::Symbol
+    return any(earlier -> type.names[earlier] === name, 1:index-1) ? Symbol(String(name) * " " * string(index)) : name
 end
 
 function add_namespace!(writer::ModuleWriter, namespace::Module, counter::UInt)
