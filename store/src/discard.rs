@@ -48,6 +48,10 @@ impl Store for Discard {
         Ok(None)
     }
 
+    async fn known_instances(&self, _: Digest, _: u32) -> Result<Vec<(Digest, Candidate)>> {
+        Ok(Vec::new())
+    }
+
     async fn candidates(&self, _: Digest, _: Digest) -> Result<Vec<Candidate>> {
         Ok(Vec::new())
     }

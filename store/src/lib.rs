@@ -41,6 +41,10 @@ impl Packed {
         Self(zstd::bulk::compress(bytes, 1).expect("zstd compresses any bytes"))
     }
 
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn unpack(&self) -> Result<Vec<u8>> {
         Ok(zstd::decode_all(self.0.as_slice())?)
     }
@@ -131,6 +135,9 @@ pub trait Store: Send + Sync {
     async fn answer(&self, need: Digest) -> Result<Option<Packed>>;
 
     async fn instance(&self, id: Digest) -> Result<Option<InstanceRow>>;
+
+    /// At most `limit` of the instances that are known to hold in `world`, each with its key.
+    async fn known_instances(&self, world: Digest, limit: u32) -> Result<Vec<(Digest, Candidate)>>;
 
     /// The instance under `key` that is known to hold in `world`, or else the latest few that might.
     async fn candidates(&self, key: Digest, world: Digest) -> Result<Vec<Candidate>>;

@@ -15,22 +15,28 @@ use crate::{
     insert::{Insert, ROWS_PER_STATEMENT, Value},
 };
 
+// A subquery makes each step one probe of the index, where a join may be planned as a scan.
+// `CROSS JOIN` fixes the order of the tables for SQLite, here and below.
 const LINEAGE: &str = "
-    WITH RECURSIVE lineage AS (
-        SELECT id, parent, module, age FROM worlds WHERE tenant = $1 AND id = $2
+    WITH RECURSIVE lineage (id) AS (
+        SELECT CAST($2 AS TEXT)
         UNION ALL
-        SELECT w.id, w.parent, w.module, w.age FROM lineage l JOIN worlds w ON w.tenant = $1 AND w.id = l.parent
+        SELECT (SELECT w.parent FROM worlds w WHERE w.tenant = $1 AND w.id = l.id) FROM lineage l WHERE l.id IS NOT NULL
     )
-    SELECT id, parent, module, age FROM lineage ORDER BY age DESC";
+    SELECT w.id, w.parent, w.module, w.age FROM lineage l CROSS JOIN worlds w
+    WHERE w.tenant = $1 AND w.id = l.id ORDER BY w.age DESC";
+
+const KNOWN_INSTANCES: &str = "
+    SELECT w.cache_key, i.id, i.code FROM instance_worlds w CROSS JOIN code_instances i
+    WHERE w.tenant = $1 AND w.world = $2 AND i.tenant = $1 AND i.id = w.instance
+    LIMIT $3";
 
 const CANDIDATES: &str = "
     WITH known AS (
-        SELECT i.id, i.code FROM code_instances i
-        CROSS JOIN instance_worlds w
-        WHERE i.tenant = $1 AND i.cache_key = $2 AND w.tenant = $1 AND w.instance = i.id AND w.world = $3
+        SELECT i.id, i.code FROM instance_worlds w CROSS JOIN code_instances i
+        WHERE w.tenant = $1 AND w.cache_key = $2 AND w.world = $3 AND i.tenant = $1 AND i.id = w.instance
     ), latest AS (
-        SELECT i.id, i.code, r.reads FROM code_instances i
-        CROSS JOIN instance_reads r
+        SELECT i.id, i.code, r.reads FROM code_instances i CROSS JOIN instance_reads r
         WHERE i.tenant = $1 AND i.cache_key = $2 AND r.tenant = $1 AND r.instance = i.id
             AND NOT EXISTS (SELECT 1 FROM known)
         ORDER BY r.saved_at DESC LIMIT 32
@@ -90,7 +96,7 @@ impl Store for SqlStore {
         let inserts = [
             Insert::new("modules (tenant, digest, content)", modules),
             Insert::new("hints (tenant, hint, module)", hints)
-                .on_conflict("(tenant, hint) DO UPDATE SET module = excluded.module"),
+                .on_conflict("(hint, tenant) DO UPDATE SET module = excluded.module"),
             Insert::new("worlds (tenant, id, parent, module, age)", worlds),
         ];
         self.pool.insert(&self.tenant, &inserts).await
@@ -141,7 +147,8 @@ impl Store for SqlStore {
         let reads = findings.reads.iter();
         let reads = reads.map(|(id, reads)| vec![(*id).into(), Digest::of(&reads.0).into(), reads.into(), now]);
         let validities = findings.validities.iter().map(|&Validity { instance, key, world, age }| {
-            vec![instance.into(), key.method_instance.into(), key.context.into(), world.into(), age.into()]
+            let digests = [instance, key.digest, key.method_instance, key.context, world].map(Value::from);
+            digests.into_iter().chain([age.into()]).collect()
         });
         let inserts = [
             Insert::new("answers (tenant, need, content, saved_at)", answers),
@@ -150,7 +157,10 @@ impl Store for SqlStore {
                 instances,
             ),
             Insert::new("instance_reads (tenant, instance, digest, reads, saved_at)", reads),
-            Insert::new("instance_worlds (tenant, instance, method_instance, context, world, age)", validities),
+            Insert::new(
+                "instance_worlds (tenant, instance, cache_key, method_instance, context, world, age)",
+                validities,
+            ),
         ];
         self.pool.insert(&self.tenant, &inserts).await
     }
@@ -165,6 +175,13 @@ impl Store for SqlStore {
         let key =
             InstanceKey { digest: digest(&key)?, method_instance: digest(&instance)?, context: digest(&context)? };
         Ok(Some(InstanceRow { id, key, first_world: digest(&world)?, code: Packed(code) }))
+    }
+
+    async fn known_instances(&self, world: Digest, limit: u32) -> Result<Vec<(Digest, Candidate)>> {
+        let rows: Vec<(String, String, Vec<u8>)> = select!(self, KNOWN_INSTANCES, world.to_string(), i64::from(limit));
+        let rows = rows.into_iter();
+        rows.map(|(key, id, code)| Ok((digest(&key)?, Candidate { id: digest(&id)?, code: Packed(code), reads: None })))
+            .collect()
     }
 
     async fn candidates(&self, key: Digest, world: Digest) -> Result<Vec<Candidate>> {

@@ -10,7 +10,7 @@ use inferry_compiler::Compiler;
 use inferry_ir::{Digest, Universe};
 use moka::{policy::EvictionPolicy, sync::Cache};
 
-use crate::{answers::KnownAnswers, code::CodeInstance, ledger::Ledger, worlds::Linked};
+use crate::{answers::KnownAnswers, code::CodeInstance, instances::Prefetched, ledger::Ledger, worlds::Linked};
 
 /// A world shares most of its memory with its parent, so worlds are counted rather than weighed.
 const MAX_WORLDS: u64 = 4096;
@@ -21,6 +21,8 @@ pub(crate) struct Engine {
     pub(crate) worlds: Cache<Digest, Arc<Linked>>,
     /// By world and instance key.
     pub(crate) instances: Cache<(Digest, Digest), Arc<CodeInstance>>,
+    /// By world.
+    pub(crate) prefetched: Cache<Digest, Arc<Prefetched>>,
     pub(crate) answers: KnownAnswers,
     /// The encoded size of the modules and answers that were taken in, which the compiler does not count.
     absorbed: AtomicUsize,
@@ -42,7 +44,8 @@ impl Engine {
             ledger,
             compiler: Compiler::default(),
             worlds: Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(MAX_WORLDS).build(),
-            instances: weighed_cache(instance_bytes, CodeInstance::size),
+            instances: weighed_cache(instance_bytes / 2, CodeInstance::size),
+            prefetched: weighed_cache(instance_bytes / 2, Prefetched::size),
             answers: KnownAnswers::default(),
             absorbed: AtomicUsize::new(0),
         }

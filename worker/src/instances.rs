@@ -11,8 +11,9 @@ use std::{
 use inferry_compiler::{Compiled, Goal, Job, MethodInstance, Statistics, VERSION};
 use inferry_ir::{Digest, Digester};
 use inferry_proto::v1::{self, CacheOutcome};
-use inferry_store::{InstanceKey, InstanceRow, Validity};
+use inferry_store::{Candidate, InstanceKey, InstanceRow, Validity};
 use opentelemetry::KeyValue;
+use rustc_hash::FxHashMap;
 
 use crate::{
     Reason,
@@ -24,6 +25,18 @@ use crate::{
     telemetry::InstanceSpan,
     worlds::describe,
 };
+
+/// How many of a world's instances are fetched along with the first that is wanted from the store.
+const PREFETCHED_INSTANCES: u32 = 1000;
+
+/// Stored instances that hold in one world, by key. A client that wants one of them usually goes on to want the rest.
+pub(crate) struct Prefetched(FxHashMap<Digest, Candidate>);
+
+impl Prefetched {
+    pub(crate) fn size(&self) -> usize {
+        size_of::<Self>() + self.0.values().map(|known| 2 * size_of::<Candidate>() + known.code.size()).sum::<usize>()
+    }
+}
 
 impl Session {
     pub(crate) fn instance(
@@ -90,7 +103,13 @@ impl Session {
 
     fn try_load(&self, job: &Job, key: InstanceKey) -> Result<Option<CodeInstance>> {
         let (engine, universe) = (&self.engine, self.engine.universe());
-        for candidate in wait(engine.ledger.store.candidates(key.digest, self.world.id()))? {
+        let prefetched = engine.prefetch(self.world.id())?;
+        let known = prefetched.0.get(&key.digest);
+        let fetched = match known {
+            Some(_) => Vec::new(),
+            None => wait(engine.ledger.store.candidates(key.digest, self.world.id()))?,
+        };
+        for candidate in known.into_iter().chain(&fetched) {
             if let Some(reads) = &candidate.reads {
                 let Some(reads) = code::unpack_reads(universe, &self.world, reads) else { continue };
                 if !matches!(self.with_answers(|| engine.compiler.holds(job, &reads)), Ok(true)) {
@@ -140,6 +159,14 @@ impl Session {
 }
 
 impl Engine {
+    fn prefetch(&self, world: Digest) -> Result<Arc<Prefetched>> {
+        let prefetched = self.prefetched.try_get_with(world, || {
+            let known = wait(self.ledger.store.known_instances(world, PREFETCHED_INSTANCES))?;
+            Ok(Arc::new(Prefetched(known.into_iter().collect())))
+        });
+        prefetched.map_err(Arc::unwrap_or_clone)
+    }
+
     /// The caller has flushed the ledger, so the store has every instance that this worker has returned.
     pub(crate) fn get_instance(&self, request: &v1::GetInstanceRequest) -> Result<v1::GetInstanceResponse> {
         let (store, output) = (&self.ledger.store, output_of(request.output)?);

@@ -90,7 +90,8 @@ fn a_restarted_server_never_serves_stale_code(database: &Database) {
     let server = Server::start(database);
     for edit in edits {
         let edited = server.compile(&server.world(&world.id, &[edit]), OUTER);
-        let fresh = Server::start(&Database::sqlite());
+        let empty = Database::sqlite();
+        let fresh = Server::start(&empty);
         assert_ne!(edited.id, original.id, "{edit}");
         assert_eq!(edited, fresh.compile(&fresh.world("prelude", &[program, edit]), OUTER), "{edit}");
     }

@@ -74,6 +74,8 @@ fn an_instance_that_is_known_to_hold_hides_the_others(database: &Database) {
             found
         };
         assert_eq!(candidates(known_world).await, [(None, digest(2))]);
+        let known = store.known_instances(known_world, 10).await.unwrap();
+        assert_eq!(known.iter().map(|(key, it)| (*key, it.id)).collect::<Vec<_>>(), [(key.digest, digest(2))]);
         let unchecked = [(Some(b"first".to_vec()), digest(1)), (Some(b"second".to_vec()), digest(2))];
         assert_eq!(candidates(other_world).await, unchecked);
         assert_eq!(store.keys_since(SystemTime::UNIX_EPOCH, 1).await.unwrap(), [key.digest]);
