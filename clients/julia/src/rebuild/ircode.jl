@@ -41,6 +41,7 @@ function rebuild(decoder::Decoder, code::Span)
     instance = term_field(decoder, code, CODE.instance)::MethodInstance
     method, body = instance.def::Method, Body(content(code, CODE.body))
     isempty(body.ops) && bad_reply("has no code")
+    OP.LEAVE in body.ops && split_after_leaves!(body)
     # An opaque instruction may mention the static parameters that the signature leaves open.
     method.sig isa UnionAll && append!(decoder.scope, type_variables(method.sig))
     count = length(body.ops)
@@ -173,15 +174,33 @@ function opaque(arguments::Vector{Any})
     return new_expression(head, arguments)
 end
 
+"In Julia a `:leave` also ends its block."
+closes_block(op::UInt32) = is_terminator(op) || op == OP.LEAVE
+
+"Renumbers the blocks as Julia counts them. A jump goes to a block's first part, and a phi's edge comes from its last."
+function split_after_leaves!(body::Body)
+    firsts, count, at = UInt32[0], UInt32(0), 0
+    for op in body.ops
+        count += closes_block(op)
+        is_terminator(op) && push!(firsts, count)
+    end
+    for (op, operand_count) in zip(body.ops, body.operand_counts), _ in 1:operand_count
+        packed = body.operands[at += 1]
+        operand_kind(packed) == OPERAND.BLOCK || continue
+        block = block_number(packed)
+        body.operands[at] = pack_operand(OPERAND.BLOCK, op == OP.PHI ? firsts[block+1] - 1 : firsts[block])
+    end
+end
+
 function control_flow(body::Body, statements::Vector{Any})
-    blocks = Vector{CC.BasicBlock}(undef, count(is_terminator, body.ops))
+    blocks = Vector{CC.BasicBlock}(undef, count(closes_block, body.ops))
     starts = Vector{Int}(undef, length(blocks))
     block, start = 0, 1
     for (index, op) in pairs(body.ops)
-        is_terminator(op) || continue
+        closes_block(op) || continue
         block += 1
-        target = jump_target(statements[index])
-        successors = target == 0 ? Int[] : op == OP.GOTO ? Int[target] : Int[target, block+1]
+        target = op == OP.LEAVE ? block + 1 : jump_target(statements[index])
+        successors = target == 0 ? Int[] : op in (OP.GOTO, OP.LEAVE) ? Int[target] : Int[target, block+1]
         blocks[block] = CC.BasicBlock(CC.StmtRange(start, index), Int[], successors)
         starts[block] = start = index + 1
     end
