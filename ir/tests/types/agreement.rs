@@ -51,14 +51,7 @@ fn subtyping_agrees() {
         let matches = u.match_signature(fact[0], fact[1]).is_some();
         require(Term::bool(holds) == fact[2] && matches == holds, Term::bool(holds))
     };
-    // Julia now and then lets a variable out of its `where` through a union, and so accepts a false pair such as
-    // `Ptr{Vector{Union{Bool, S}} where S} <: Ptr{Vector{T}} where T`. Only the generator makes such types.
-    let generated = ORACLE.universe.symbol("generated");
-    let (accepted, others): (Vec<_>, Vec<_>) = facts.iter().partition(|fact| fact[2..] == [Term::TRUE, generated]);
-    let shares = [("subtyping", others), ("generated subtypes", accepted)];
-    let [others, accepted] = shares.map(|(what, facts)| share_passing(what, facts, agrees));
-    assert_eq!(others, 1.0);
-    assert!(accepted >= 0.9999);
+    assert_eq!(share_passing("subtyping", facts, agrees), 1.0);
 }
 
 #[test]

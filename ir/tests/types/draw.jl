@@ -76,6 +76,9 @@ function loosen(rng::Xoshiro, ty::Any, variables::Vector{Any}, invariant::Bool =
             form == 6 ? ty.name.wrapper : loosen(rng, supertype(ty), variables)
         elseif isempty(ty.parameters)
             ty
+        elseif form <= 9 && !invariant && ty.name !== Tuple.name && ty.parameters[1] isa Type
+            bounded = TypeVar(:B, loosen(rng, ty.parameters[1], variables))
+            UnionAll(bounded, ty.name.wrapper{bounded,ty.parameters[2:end]...})
         else
             inside = invariant || ty.name !== Tuple.name
             ty.name.wrapper{Any[loosen(rng, parameter, variables, inside) for parameter in ty.parameters]...}

@@ -34,12 +34,24 @@ end
 
 is_signature(ty::Any)::Bool = ty isa UnionAll && Base.unwrap_unionall(ty) isa DataType && ty <: Tuple
 
+"Whether Julia's proof of `a <: b` gives a variable of `b` a value outside its bounds."
+function breaks_bound(a::Any, b::Any)::Bool
+    for value in static_parameters(a, b)
+        b isa UnionAll || break
+        value isa Type && !Base.has_free_typevars(b.var.ub) && !(value <: b.var.ub) && return true
+        b = b.body
+    end
+    false
+end
+
 """
-Whether Julia says that `a <: b` and yet puts some type below `a` but not below `b`. It does so when one variable is
-the count of `Vararg`s that follow different numbers of elements. Such a pair has no answer to agree with.
+Whether Julia says that `a <: b`, and yet breaks a bound to prove it or puts some type below `a` but not below `b`. The
+first happens when a variable leaves its `where` through a union, and the second when one variable is the count of
+`Vararg`s that follow different numbers of elements. Such a pair has no answer to agree with.
 """
 function contradicts_itself(rng::Xoshiro, a::Any, b::Any, leaves::Vector{Any})::Bool
     !Base.isdispatchtuple(a) && a <: b || return false
+    breaks_bound(a, b) && return true
     for _ in 1:12
         witness = specimen(rng, a, leaves)
         witness <: a && return !(witness <: b)

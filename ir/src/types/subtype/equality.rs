@@ -58,6 +58,7 @@ impl<'u> Solver<'u> {
     fn assign(&mut self, id: Id, value: Scoped, place: Place<'_>, next: Next<'_, 'u>) -> bool {
         self.learn(id, |facts| facts.value = Some(value));
         let (below, above) = (self.bounds(id, Side::Lower), self.bounds(id, Side::Upper));
+        let place = Place { in_bound: true, ..place };
         self.each(0..below.len() + above.len(), next, &|solver, at, next| match below.get(at) {
             Some(&lower) => solver.separately(lower, value, place, next),
             None => solver.separately(value, above[at - below.len()], place, next),

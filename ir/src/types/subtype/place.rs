@@ -42,11 +42,14 @@ pub(super) struct Place<'a> {
     /// Whether the right side has made a choice that different members of a union on the left could make differently.
     pub chosen: bool,
     pub in_tuple: bool,
+    /// Whether it checks a variable's bound, and has not gone into an invariant position of that bound.
+    pub in_bound: bool,
 }
 
 impl<'a> Place<'a> {
     pub fn top(attempt: &'a Attempt<'a>) -> Self {
-        Self { attempt, site: 0, depth: 0, hops: 0, reach: Reach::EveryCall, chosen: false, in_tuple: false }
+        let reach = Reach::EveryCall;
+        Self { attempt, site: 0, depth: 0, hops: 0, reach, chosen: false, in_tuple: false, in_bound: false }
     }
 
     pub fn child(self, index: usize) -> Self {
@@ -54,7 +57,7 @@ impl<'a> Place<'a> {
     }
 
     pub fn deeper(self) -> Self {
-        Self { depth: self.depth + 1, in_tuple: false, ..self }
+        Self { depth: self.depth + 1, in_tuple: false, in_bound: false, ..self }
     }
 
     pub fn reaching(self, reach: Reach) -> Self {

@@ -237,7 +237,7 @@ impl<'u> Solver<'u> {
     /// Bounds the existential variable `id` by `bound` on one side.
     fn constrain(&mut self, id: Id, side: Side, bound: Scoped, place: Place<'_>, next: Next<'_, 'u>) -> bool {
         let Some(hops) = place.hops.checked_add(1) else { return false };
-        let check = Place { hops, ..place };
+        let check = Place { hops, in_bound: true, ..place };
         let ordered = |own: Scoped, bound: Scoped| if side == Side::Lower { (bound, own) } else { (own, bound) };
         let depth = self.get(id).depth;
         if let Some(value) = self.get(id).facts.value {
@@ -263,8 +263,8 @@ impl<'u> Solver<'u> {
             return self.subtype(x, y, check, next);
         }
         self.learn(id, |facts| {
-            facts.invariant |= place.depth > depth;
-            facts.covariant = (facts.covariant + u8::from(place.in_tuple && place.depth == depth)).min(2);
+            facts.invariant |= place.depth > depth && !place.in_bound;
+            facts.covariant = (facts.covariant + u8::from(place.in_tuple)).min(2);
             facts.always_met |= side == Side::Lower && place.in_tuple && place.reach < Reach::SomeCalls;
         });
         if self.bounds(id, side).contains(&bound) {
