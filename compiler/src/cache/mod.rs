@@ -82,6 +82,8 @@ pub(crate) struct Instance {
     pub outcome: Outcome,
     /// The length of the longest chain of instances below this one.
     pub height: u32,
+    /// How many instances below depended on their callers, and so are inferred again with any variant of this one.
+    pub dependents: u32,
     /// Absent if there was no body to infer, or the instance was folded.
     pub typed: Option<Typed>,
     /// Made from `typed` when it is first wanted. Most instances never need it.

@@ -17,6 +17,9 @@ use crate::{
 /// How often a chain of refined instances may pass to one that is no lower than its caller.
 const MOST_DETOURS: u8 = 4;
 
+/// A callee that heads a larger cycle than this is inferred again only if it will be inlined.
+const MOST_DEPENDENTS: u32 = 16;
+
 impl Run<'_> {
     /// Improves `solved`, the result for the general `key`, if the call's arguments allow.
     pub(super) fn use_constants(
@@ -29,7 +32,7 @@ impl Run<'_> {
     ) {
         let known = self.compiler.methods.get(key.method);
         let Outcome { fact, effects } = solved.outcome;
-        let is_final = effects.is_removable() && fact.constant().is_some();
+        let is_final = effects.is_removable() && fact.constant().is_some() || self.stack.waiting;
         if is_final || known.method.head.constant_propagation == ConstantPropagation::Never {
             return;
         }
@@ -93,9 +96,10 @@ impl Run<'_> {
             let flags = self.compiler.methods.get(typed.owner).method.head.flags | call.flags;
             let will_inline = flags.intersects(Flags::INLINE | Flags::TRANSPARENT)
                 || !general.provisional && optimize::seems_inlinable(self, instance, call.flags);
+            let is_affordable = !general.provisional && instance.dependents <= MOST_DEPENDENTS;
             if cannot_improve
                 || self.constants_are_idle(known.role, call.arguments, all_known)
-                || !(all_known || will_inline)
+                || !(all_known && is_affordable || will_inline)
             {
                 return None;
             }

@@ -39,6 +39,9 @@ pub(super) struct Frame<'r, 'a> {
     pub known: Refinements,
     /// Whether the body makes `TypeVar`s, which are told apart only within it.
     pub makes_variables: bool,
+    /// Whether a call lacks an answer from the client. What does not use its result is still inferred, to find more
+    /// questions for the same round.
+    waiting: bool,
     blocks: SmallVec<[Block; 1]>,
     first_dirty: u32,
     /// For each `PhiC`, what it may hold when an exception is thrown.
@@ -88,6 +91,7 @@ pub(super) fn infer(run: &mut Run, key: &Key, statics: &Arc<[StaticParameter]>) 
         typed,
         known: Refinements::default(),
         makes_variables: false,
+        waiting: false,
         blocks: smallvec::smallvec![Block::default(); body.block_count() as usize],
         first_dirty: 0,
         thrown: SmallVec::new(),
@@ -202,13 +206,21 @@ impl Frame<'_, '_> {
             }
             let (operands, reading) = self.read_operands(index);
             if operands.contains(&Fact::BOTTOM) && instruction.op != Op::Upsilon {
+                if self.waiting && !instruction.op.is_terminator() {
+                    continue;
+                }
                 return self.stop(block, index);
             }
             self.happen(index, reading);
             if instruction.op.is_terminator() {
                 return self.terminate(block, index, &operands);
             }
+            self.run.stack.waiting = false;
             let mut outcome = self.statement(index, &operands, visits);
+            if self.run.stack.waiting {
+                self.waiting = true;
+                continue;
+            }
             outcome.effects |= Effects::promised(instruction.flags);
             self.happen(index, outcome.effects);
             self.typed.findings[index as usize].outcome.effects = outcome.effects & reading;

@@ -84,6 +84,8 @@ pub(super) struct Stack {
     edges: FxHashMap<Edge, EdgeRecord>,
     locals: Vec<Local>,
     local_positions: FxHashMap<KeyId, usize>,
+    /// Whether a callee has lacked an answer from the client since this was last cleared.
+    pub waiting: bool,
 }
 
 pub(super) struct Solved {
@@ -122,6 +124,7 @@ impl Stack {
             edges: FxHashMap::default(),
             locals: Vec::new(),
             local_positions: FxHashMap::default(),
+            waiting: false,
         }
     }
 
@@ -266,6 +269,11 @@ impl Run<'_> {
     fn adopt(&mut self, id: InstanceId, dependence: Dependence) -> Solved {
         let (instance, top) = (self.compiler.cache.get(id), self.stack.top_mut());
         top.dependence.add(dependence);
+        // Going on with a guess would infer code that the real result never reaches.
+        if dependence.frame == 0 {
+            self.stack.waiting = true;
+            return Solved { outcome: Outcome::THROWS, callee: Callee::Inferred(id), provisional: true };
+        }
         if !top.callees.iter().rev().take(16).any(|&earlier| earlier == id) {
             top.callees.push(id);
             top.height = top.height.max(instance.height + 1);
@@ -306,6 +314,7 @@ impl Run<'_> {
             key: id,
             outcome,
             height: active.height,
+            dependents: (self.stack.locals.len() - first_local) as u32,
             typed,
             code: OnceLock::new(),
             reads: active.reads.into(),
@@ -358,7 +367,7 @@ impl Run<'_> {
                 let promised = Effects::promised(self.compiler.methods.get(key.method).method.head.flags);
                 outcome = Outcome { effects: active.provisional.effects | promised, ..active.provisional };
             }
-            if !active.unstable || active.dependence.cycle < index || self.failure.is_some() {
+            if !active.unstable || active.dependence.cycle < index || active.dependence.frame == 0 {
                 return (outcome, typed);
             }
             (active.unstable, active.link) = (false, None);
