@@ -176,7 +176,7 @@ impl<'w> Specificity<'_, 'w> {
     /// Whether `a` takes the calls that both methods apply to.
     fn beats(&self, a: &Candidate, b: &Candidate) -> bool {
         let pair = (a.defined.method.head.key, b.defined.method.head.key);
-        let outranks = |pair| self.tables.iter().any(|table| table.outranks.contains(&pair));
+        let outranks = |pair| self.tables.iter().any(|table| table.outranks(pair));
         outranks(pair)
             || self.universe.is_subtype(a.declared, b.declared)
                 && !outranks((pair.1, pair.0))
@@ -199,7 +199,7 @@ impl<'w> Specificity<'_, 'w> {
         }
         let (mut candidates, mut leaves) = (Vec::new(), 0);
         for defined in defined {
-            let declared = defined.method.signature(universe);
+            let declared = defined.signature;
             let Some(overlap) = universe.overlap(query.signature, declared) else { continue };
             // Nothing is more specific than a method for one concrete call, so each of these will be a match.
             leaves += u32::from(universe.is_dispatch_tuple(declared));
@@ -275,7 +275,7 @@ impl Match {
     pub fn new(universe: &Universe, methods: &Methods, method: &Arc<Method>, overlap: Overlap) -> Self {
         let Overlap { signature, static_parameters, covers } = overlap;
         let static_parameters = if covers { static_parameters.into() } else { settle(universe, method, signature) };
-        Self { method: methods.intern(universe, method), signature, static_parameters, covers }
+        Self { method: methods.intern(method), signature, static_parameters, covers }
     }
 }
 

@@ -17,7 +17,9 @@ mod world;
 
 use std::{sync::Arc, time::Instant};
 
+use dashmap::DashMap;
 use inferry_ir::{Body, Definitions, Digest, Digester, Flags, Origin, StaticParameter, Term, Universe};
+use rustc_hash::FxBuildHasher;
 
 pub use context::{BoundsChecks, Context};
 pub use error::{Error, Need, Place};
@@ -25,7 +27,7 @@ pub use job::{Answer, Answers, Goal, Job, Pass, Statistics};
 pub use world::World;
 
 use crate::{
-    cache::{Cache, InstanceId},
+    cache::{Cache, InstanceId, Received},
     context::Contexts,
     dispatch::{Dispatcher, LookupId, Match, Query},
     infer::Run,
@@ -43,6 +45,8 @@ pub struct Compiler {
     lattice: Lattice,
     contexts: Contexts,
     methods: Methods,
+    /// The answers that have been used, by question and the world that decides its meaning.
+    received: DashMap<(Term, Digest), Received, FxBuildHasher>,
     dispatcher: Dispatcher,
     cache: Cache,
 }
@@ -96,7 +100,8 @@ impl Default for Compiler {
             root: Arc::new(World::root(universe.clone())),
             lattice: Lattice::new(universe.clone()),
             contexts: Contexts::default(),
-            methods: Methods::default(),
+            methods: Methods::new(universe.clone()),
+            received: DashMap::default(),
             dispatcher: Dispatcher::default(),
             cache: Cache::default(),
             universe,
@@ -178,11 +183,7 @@ impl Compiler {
     ) -> Result<Compiled, Error> {
         let started = Instant::now();
         let mut run = Run::new(self, job, statistics);
-        let id = run.infer_entry(
-            self.methods.intern(&self.universe, &wanted.method),
-            wanted.signature,
-            &wanted.static_parameters,
-        );
+        let id = run.infer_entry(self.methods.intern(&wanted.method), wanted.signature, &wanted.static_parameters);
         let complete = run.check_complete();
         statistics.time[Pass::Infer as usize] += started.elapsed();
         complete?;

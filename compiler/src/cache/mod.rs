@@ -2,6 +2,7 @@
 //!
 //! Nothing is invalidated. An instance records what it read, and is checked against a world when it is wanted there.
 
+mod answers;
 mod guards;
 mod reads;
 
@@ -12,6 +13,7 @@ use std::sync::{
 
 use inferry_ir::{Interner, Term};
 
+pub(crate) use answers::{Content, Received};
 pub(crate) use guards::{Edge, Guards};
 pub(crate) use reads::Reading;
 
@@ -39,8 +41,8 @@ pub(crate) enum Variant {
     General,
     /// Inferred again with what a caller knows of the arguments.
     Refined { arguments: Facts, descent: Descent },
-    /// Run by the interpreter on this `SimpleVector` of arguments.
-    Folded(Term),
+    /// Run by the interpreter on this `SimpleVector` of arguments, for at most so many instructions.
+    Folded { arguments: Term, steps: u32 },
 }
 
 /// What makes a chain of refined instances end: each step goes down in height, or spends one of a few detours.

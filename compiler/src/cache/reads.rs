@@ -2,12 +2,12 @@
 
 use std::sync::atomic::Ordering;
 
-use inferry_ir::{Digest, Digester, Meaning, Node, Term, Universe};
+use inferry_ir::{Digest, Digester, Meaning, Node, Term};
 use rustc_hash::FxHashSet;
 
 use super::InstanceId;
 use crate::{
-    Answer, Compiler, Need, Read,
+    Compiler, Need, Read,
     dispatch::{LookupId, Query},
     infer::Run,
 };
@@ -52,22 +52,8 @@ impl Run<'_> {
                     || dispatcher.get(self.compiler.lookup(world, lookup.query)).outcome == lookup.outcome
             }
             Reading::MaxMethods(namespace, limit) => world.max_methods(namespace) == limit,
-            Reading::Answer(question, digest) => {
-                self.find_answer(question).is_ok_and(|answer| answer.digest_term(self.universe) == digest)
-            }
+            Reading::Answer(question, digest) => self.find_answer(question).is_ok_and(|answer| answer.digest == digest),
         }
-    }
-
-    /// The client's answer, if it has given one. A generator may call anything that was defined before it, so its
-    /// answers are kept apart by the world in which its method was defined.
-    pub(crate) fn find_answer(&self, question: Term) -> Result<Answer, Need> {
-        let mut digester = Digester::new("need");
-        if let Node::Instance { .. } = self.universe[question] {
-            let Some(defined) = self.job.world.defined(question) else { return Ok(Answer::Failed) };
-            digester.digest(defined.world);
-        }
-        let id = digester.digest(self.universe.digest(question)).finish();
-        self.job.answers.get(id).ok_or(Need { id, question })
     }
 
     /// The outcome that a stored read has in this job's world. None if it is no question that the compiler asks.
@@ -84,29 +70,9 @@ impl Run<'_> {
                 let query = Query { signature, overlay: overlay.first().copied(), limit: limit as u32 };
                 Reading::Lookup(self.compiler.lookup(world, query))
             }
-            _ => Reading::Answer(question, self.find_answer(question)?.digest_term(universe)),
+            _ => Reading::Answer(question, self.find_answer(question)?.digest),
         };
         Ok(Some(self.compiler.flatten(reading).outcome))
-    }
-}
-
-impl Answer {
-    /// The answer's digest, as a string, which is a compact way to hold one.
-    pub(crate) fn digest_term(&self, universe: &Universe) -> Term {
-        let mut digester = Digester::new("answer");
-        match self {
-            Answer::Body { source, argument_count, vararg, flags } => {
-                digester
-                    .number(2)
-                    .number((*argument_count).into())
-                    .number((*vararg).into())
-                    .number(flags.bits().into());
-                source.body.digest_into(universe, &mut digester);
-            }
-            Answer::Value(value) => _ = digester.number(1).digest(universe.digest(*value)),
-            Answer::Failed => {}
-        }
-        universe.intern(Node::String(digester.finish().0.into()))
     }
 }
 

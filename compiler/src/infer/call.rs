@@ -3,7 +3,7 @@
 use inferry_ir::{Builtin, Flags, Node, Term, Terms, TypeName};
 use smallvec::SmallVec;
 
-use super::{Case, Plan, Run};
+use super::{Case, Plan, Run, solve::Solved};
 use crate::{
     cache::{Key, Outcome, Reading, Variant},
     dispatch::{self, Match},
@@ -199,6 +199,17 @@ impl Run<'_> {
     pub(super) fn case(&mut self, matched: &Match, call: &Call, dispatched: bool) -> Case {
         let (universe, known) = (self.universe, self.compiler.methods.get(matched.method));
         let mut signature = matched.signature;
+        let case = |solved: Solved, widened| Case {
+            method: matched.method,
+            signature: matched.signature,
+            outcome: solved.outcome,
+            callee: solved.callee,
+            settled: dispatch::is_settled(&matched.static_parameters),
+            widened,
+        };
+        if dispatched && let Some(folded) = self.fold_briefly(matched, call) {
+            return case(folded, false);
+        }
         if known.method.head.unspecialized_inference {
             signature = dispatch::unspecialize(universe, &known.method, signature);
         }
@@ -214,14 +225,7 @@ impl Run<'_> {
         if !widened && known.role != Role::ReturnType {
             self.use_constants(&mut solved, key, statics, call, dispatched);
         }
-        Case {
-            method: matched.method,
-            signature: matched.signature,
-            outcome: solved.outcome,
-            callee: solved.callee,
-            settled: dispatch::is_settled(&matched.static_parameters),
-            widened,
-        }
+        case(solved, widened)
     }
 
     /// A callee's result, with a test of one of its arguments turned into a test of the caller's value.

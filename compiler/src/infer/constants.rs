@@ -8,6 +8,7 @@ use inferry_ir::{ConstantPropagation, Flags, Node, StaticParameter, Term, Terms,
 use super::{Callee, Run, call::Call, solve::Solved};
 use crate::{
     cache::{Descent, Key, Outcome, Variant},
+    dispatch::Match,
     effects::Effects,
     lattice::{Fact, Facts},
     optimize,
@@ -20,7 +21,30 @@ const MOST_DETOURS: u8 = 4;
 /// A callee that heads a larger cycle than this is inferred again only if it will be inlined.
 const MOST_DEPENDENTS: u32 = 16;
 
+/// How many instructions a fold may run before and after inference has shown that the callee is pure. Neither count
+/// includes anything that a cache could save.
+const BRIEF_STEPS: u32 = 1_000;
+const STEPS: u32 = 200_000;
+
 impl Run<'_> {
+    /// The value of a call on constants, if a short run finds it. That spares inferring the paths that it does not take.
+    pub(super) fn fold_briefly(&mut self, matched: &Match, call: &Call) -> Option<Solved> {
+        let arguments = self.constant_arguments(call)?;
+        let (method, signature) = (matched.method, matched.signature);
+        if self.compiler.methods.get(method).method.head.constant_propagation == ConstantPropagation::Never {
+            return None;
+        }
+        let variant = Variant::Folded { arguments, steps: BRIEF_STEPS };
+        let solved =
+            self.solve(Key { context: self.context_id(), method, signature, variant }, &matched.static_parameters);
+        let has_value = solved.outcome.fact.constant().is_some_and(|value| self.universe.is_closed(value));
+        (has_value || self.stack.waiting).then_some(solved)
+    }
+
+    fn constant_arguments(&self, call: &Call) -> Option<Term> {
+        Some(self.universe.svec(&call.arguments.iter().map(|it| it.constant()).collect::<Option<Terms>>()?))
+    }
+
     /// Improves `solved`, the result for the general `key`, if the call's arguments allow.
     pub(super) fn use_constants(
         &mut self,
@@ -40,9 +64,9 @@ impl Run<'_> {
             && effects.is_foldable()
             && fact != Fact::BOTTOM
             && !self.is_fresh_object(fact)
-            && let Some(values) = call.arguments.iter().map(|it| it.constant()).collect::<Option<Terms>>()
+            && let Some(arguments) = self.constant_arguments(call)
         {
-            let variant = Variant::Folded(self.universe.svec(&values));
+            let variant = Variant::Folded { arguments, steps: STEPS };
             let folded = self.solve(Key { variant, ..key.clone() }, statics).outcome;
             if folded != Outcome::UNKNOWN {
                 solved.outcome = folded;

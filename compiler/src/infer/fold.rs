@@ -3,17 +3,17 @@
 use inferry_ir::{Dispatch, Evaluation, Host, Meaning, Node, Term};
 
 use super::{Run, call::ALL_METHODS};
-use crate::{Answer, cache::Outcome, lattice::Fact};
-
-/// How many instructions one fold may run. It counts nothing that a cache could save.
-const STEPS: u32 = 200_000;
+use crate::{
+    cache::{Content, Outcome},
+    lattice::Fact,
+};
 
 impl Run<'_> {
     /// The outcome of the call whose function and arguments are the elements of `call`. It is unknown if the call
     /// cannot be folded.
-    pub(super) fn interpret(&mut self, call: Term) -> Outcome {
+    pub(super) fn interpret(&mut self, call: Term, steps: u32) -> Outcome {
         let universe = self.universe;
-        match inferry_ir::interpret(universe, self, universe.as_fields(call).unwrap_or_default(), STEPS) {
+        match inferry_ir::interpret(universe, self, universe.as_fields(call).unwrap_or_default(), steps) {
             Evaluation::Value(value) => Outcome::total(Fact::Constant(value)),
             Evaluation::Throws => Outcome::THROWS,
             Evaluation::Unknown => Outcome::UNKNOWN,
@@ -57,7 +57,7 @@ impl Host for Run<'_> {
             return Evaluation::Unknown;
         }
         match self.ask(self.universe.intern(Node::Syntax { head: name, arguments: arguments.into() })) {
-            Some(Answer::Value(value)) => Evaluation::Value(value),
+            Some(Content::Value(value)) => Evaluation::Value(value),
             _ => Evaluation::Unknown,
         }
     }

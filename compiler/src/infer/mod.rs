@@ -12,16 +12,16 @@ mod solve;
 mod splat;
 mod statements;
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::atomic::Ordering;
 
-use inferry_ir::{Meaning, Method, MethodHead, Node, Term, Universe};
+use inferry_ir::{Meaning, Node, Term, Universe};
 use rustc_hash::FxHashMap;
 
 pub(crate) use plan::{Callee, Case, Exit, Finding, Piece, Plan, Step, Typed};
 
 use crate::{
-    Answer, Compiler, Context, Error, Job, Need, Statistics,
-    cache::{InstanceId, Reading},
+    Compiler, Context, Error, Job, Need, Statistics,
+    cache::{Content, InstanceId, Reading},
     context::ContextId,
     dispatch::{Matches, Query},
     lattice::Lattice,
@@ -109,11 +109,11 @@ impl<'a> Run<'a> {
     }
 
     /// Without an answer the question is noted for the client, and nothing that follows from it is shared.
-    fn ask(&mut self, question: Term) -> Option<Answer> {
+    fn ask(&mut self, question: Term) -> Option<Content> {
         match self.find_answer(question) {
             Ok(answer) => {
-                self.record(Reading::Answer(question, answer.digest_term(self.universe)));
-                Some(answer)
+                self.record(Reading::Answer(question, answer.digest));
+                Some(answer.content)
             }
             Err(need) => {
                 self.needs.push(need);
@@ -129,12 +129,10 @@ impl<'a> Run<'a> {
         let method = &methods.get(id).method;
         if method.head.generated
             && may_generate
-            && let Answer::Body { source, argument_count, vararg, flags } =
+            && let Content::Body(stand_in) =
                 self.ask(universe.intern(Node::Instance { method: method.head.key, signature }))?
         {
-            let head = MethodHead { argument_count, vararg, flags: flags | method.head.flags, ..method.head.clone() };
-            let generated = Method::new(head, method.location.clone(), Some((*source).clone()));
-            return Some(methods.intern(universe, &Arc::new(generated)));
+            return Some(stand_in);
         }
         method.source(universe).map(|_| id)
     }

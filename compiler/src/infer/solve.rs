@@ -351,7 +351,7 @@ impl Run<'_> {
     ) -> (Outcome, Option<Typed>) {
         loop {
             let (mut outcome, typed) = match key.variant {
-                Variant::Folded(arguments) => (self.interpret(arguments), None),
+                Variant::Folded { arguments, steps } => (self.interpret(arguments, steps), None),
                 _ => frame::infer(self, key, statics),
             };
             let active = self.stack.top_mut();

@@ -3,9 +3,12 @@
 mod regions;
 mod ssa;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    hash::{Hash, Hasher},
+    sync::{Arc, OnceLock},
+};
 
-use inferry_ir::{Body, Digest, Interner, Method, Node, Op, Operand, Term, Universe};
+use inferry_ir::{Body, Interner, Method, Node, Op, Operand, Term, Universe};
 
 use smallvec::SmallVec;
 
@@ -15,8 +18,36 @@ use crate::lattice::Value;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct MethodId(u32);
 
-#[derive(Default)]
-pub(crate) struct Methods(Interner<Digest, Known>);
+pub(crate) struct Methods {
+    universe: Arc<Universe>,
+    known: Interner<ByContent, Known>,
+}
+
+/// Equal when the methods' digests are, which would take longer to compute.
+struct ByContent {
+    method: Arc<Method>,
+    universe: Arc<Universe>,
+}
+
+impl ByContent {
+    fn body(&self) -> Option<&Body> {
+        self.method.source(&self.universe).map(|source| &source.body)
+    }
+}
+
+impl Hash for ByContent {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.method.head.key, self.body().map(Body::all_operands)).hash(state);
+    }
+}
+
+impl PartialEq for ByContent {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.method, &other.method) || self.method.head == other.method.head && self.body() == other.body()
+    }
+}
+
+impl Eq for ByContent {}
 
 pub(crate) struct Known {
     /// The first such method that was met. Its location may be another world's.
@@ -40,21 +71,26 @@ pub(crate) enum Role {
 }
 
 impl Methods {
-    pub fn intern(&self, universe: &Universe, method: &Arc<Method>) -> MethodId {
-        MethodId(self.0.intern(method.digest(universe), |_| Known {
+    pub fn new(universe: Arc<Universe>) -> Self {
+        Self { universe, known: Interner::default() }
+    }
+
+    pub fn intern(&self, method: &Arc<Method>) -> MethodId {
+        let content = ByContent { method: method.clone(), universe: self.universe.clone() };
+        MethodId(self.known.intern(content, |_| Known {
             method: method.clone(),
-            role: Role::of(universe, method),
+            role: Role::of(&self.universe, method),
             prepared: OnceLock::new(),
         }))
     }
 
     #[inline]
     pub fn get(&self, id: MethodId) -> &Known {
-        &self.0.get(id.0).1
+        &self.known.get(id.0).1
     }
 
     pub fn count(&self) -> usize {
-        self.0.count()
+        self.known.count()
     }
 }
 

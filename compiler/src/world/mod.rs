@@ -1,6 +1,7 @@
 //! A world: all the definitions in force after some sequence of modules. It never changes, and it shares most of its
 //! memory with its parent.
 
+mod family;
 mod names;
 mod table;
 
@@ -13,6 +14,7 @@ use dashmap::DashMap;
 use inferry_ir::{Binding, Definitions, Digest, Digester, Meaning, Method, Namespace, Node, Term, TypeName, Universe};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use table::Change;
 pub(crate) use table::{Defined, Table, TableKey};
 
 type Map<K, V> = imbl::GenericHashMap<K, V, FxBuildHasher, imbl::shared_ptr::DefaultSharedPtr>;
@@ -37,14 +39,6 @@ pub struct World {
 fn next_serial() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed) + 1
-}
-
-/// What one module does to one table.
-#[derive(Default)]
-struct Change {
-    removed: FxHashSet<Term>,
-    added: Vec<Defined>,
-    outranks: Vec<(Term, Term)>,
 }
 
 impl World {
@@ -107,6 +101,7 @@ impl World {
                     change.removed.insert(method.head.key);
                     change.added.push(Defined {
                         method: method.clone(),
+                        signature: method.signature(universe),
                         world: self.id,
                         rank: (self.age, index as u32),
                     });
@@ -118,13 +113,10 @@ impl World {
                 changes.entry(key).or_default().outranks.push((first, second));
             }
         }
-        for (key, change) in changes {
-            let old = self.tables.get(&key).map(Arc::as_ref);
-            let kept =
-                old.into_iter().flat_map(Table::methods).filter(|it| !change.removed.contains(&it.method.head.key));
-            let methods = kept.cloned().chain(change.added.into_iter().rev()).collect();
-            let outranks = old.into_iter().flat_map(|old| &old.outranks).copied().chain(change.outranks).collect();
-            self.tables.insert(key, Arc::new(Table::new(next_serial(), methods, outranks)));
+        for (key, mut change) in changes {
+            change.added.reverse();
+            let table = Table::changed(universe, self.table(key), next_serial(), change);
+            self.tables.insert(key, Arc::new(table));
         }
     }
 

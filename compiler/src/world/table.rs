@@ -1,72 +1,12 @@
 //! Method tables: a world's methods, grouped by the type of the function that they belong to.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use inferry_ir::{Digest, Method, Node, Term, TypeKind, TypeName, Universe, Variable};
+use inferry_ir::{Digest, Method, Node, Term, Universe};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-/// A set of values that one type name describes: its instances, or the types that are its subtypes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Family {
-    Values(TypeName),
-    Types(TypeName),
-}
-
-type Families = SmallVec<[Family; 2]>;
-
-impl Family {
-    /// Adds families that together contain `ty`, which is in the scope of `variables`.
-    fn collect(universe: &Universe, ty: Term, variables: &[Variable], make: fn(TypeName) -> Self, into: &mut Families) {
-        let of_values = make(TypeName::ANY) == Self::Values(TypeName::ANY);
-        inferry_ir::recurse(|| match universe[ty] {
-            Node::Data { name: TypeName::TYPE, ref parameters } if of_values => {
-                Self::collect(universe, parameters[0], variables, Self::Types, into);
-            }
-            Node::Data { .. } if ty.is_kind() && of_values => into.push(Self::Types(TypeName::ANY)),
-            Node::Data { name, .. } if !ty.is_kind() && name != TypeName::TYPE => into.push(make(name)),
-            Node::Union(ref members) => {
-                members.iter().for_each(|&it| Self::collect(universe, it, variables, make, into))
-            }
-            Node::Where { .. } => {
-                let (inner, body) = universe.unwrap(ty);
-                Self::collect(universe, body, &[variables, &inner].concat(), make, into);
-            }
-            Node::Bound(index) if (index as usize) < variables.len() => {
-                let at = variables.len() - 1 - index as usize;
-                Self::collect(universe, variables[at].upper, &variables[..at], make, into);
-            }
-            _ => into.push(make(TypeName::ANY)),
-        });
-    }
-
-    /// The families of a signature's first few elements. An element that is never there has none.
-    fn of_signature<const N: usize>(universe: &Universe, signature: Term) -> [Families; N] {
-        let (variables, body) = universe.unwrap(signature);
-        let shape = universe.tuple_shape(body);
-        std::array::from_fn(|position| {
-            let mut families = Families::new();
-            if let Some(ty) = shape.map_or(Some(Term::ANY), |shape| shape.element(position)) {
-                Self::collect(universe, ty, &variables, Self::Values, &mut families);
-            }
-            families
-        })
-    }
-
-    /// This family and all that contain it.
-    fn ancestry(self, universe: &Universe) -> impl Iterator<Item = Self> {
-        std::iter::successors(Some(self), |&family| match family {
-            Self::Values(name) => universe.super_name(name).map(Self::Values),
-            Self::Types(name) => Some(universe.super_name(name).map_or(Self::Values(TypeName::ANY), Self::Types)),
-        })
-    }
-
-    /// Whether no other family lies inside this one.
-    fn is_leaf(self, universe: &Universe) -> bool {
-        let (Self::Values(name) | Self::Types(name)) = self;
-        universe.head(name).kind != TypeKind::Abstract
-    }
-}
+use super::family::Family;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TableKey {
@@ -112,55 +52,124 @@ impl TableKey {
 #[derive(Clone)]
 pub(crate) struct Defined {
     pub method: Arc<Method>,
+    /// The method's own, kept here so that a search need not follow a pointer to each candidate.
+    pub signature: Term,
     /// The id of the first world that had it.
     pub world: Digest,
     /// That world's age and the method's position in its module. Of methods with equal signatures the later wins.
     pub rank: (u32, u32),
 }
 
+/// What one module does to one table.
+#[derive(Default)]
+pub(super) struct Change {
+    pub removed: FxHashSet<Term>,
+    pub added: Vec<Defined>,
+    pub outranks: Vec<(Term, Term)>,
+}
+
 pub(crate) struct Table {
     /// Tables with the same serial have the same content.
     pub serial: u64,
+    /// Oldest first, each several times as large as the next. A later world shares those that it does not change, so
+    /// adding a method costs little however many there are.
+    layers: SmallVec<[Arc<Layer>; 2]>,
+}
+
+struct Layer {
     methods: Vec<Defined>,
     /// Pairs of `Node::Method`s whose first is in this table.
-    pub outranks: FxHashSet<(Term, Term)>,
-    index: OnceLock<Index>,
-    by_key: OnceLock<FxHashMap<Term, u32>>,
+    outranks: FxHashSet<(Term, Term)>,
+    index: Option<Box<Index>>,
 }
 
 /// The function and the arguments that are indexed. The third argument is the first real one of a keyword call.
 const POSITIONS: usize = 4;
 
-/// Tables up to this size are searched one method after another.
+/// Layers up to this size are searched one method after another.
 const SMALL: usize = 4;
+
+/// A layer is merged into the one before unless that is this many times as large.
+const LAYER_RATIO: usize = 4;
 
 /// For each position, which methods declare each family there, and which declare one strictly inside it.
 #[derive(Default)]
 struct Index {
-    declared: [FxHashMap<Family, Vec<u32>>; POSITIONS],
-    inside: [FxHashMap<Family, Vec<u32>>; POSITIONS],
+    by_key: FxHashMap<Term, u32>,
+    declared: [FxHashMap<Family, SmallVec<[u32; 4]>>; POSITIONS],
+    inside: [FxHashMap<Family, SmallVec<[u32; 4]>>; POSITIONS],
 }
 
 impl Table {
-    pub(super) fn new(serial: u64, methods: Vec<Defined>, outranks: FxHashSet<(Term, Term)>) -> Self {
-        Self { serial, methods, outranks, index: OnceLock::new(), by_key: OnceLock::new() }
-    }
-
-    pub(super) fn methods(&self) -> &[Defined] {
-        &self.methods
+    pub(super) fn changed(universe: &Universe, old: Option<&Self>, serial: u64, change: Change) -> Self {
+        let Change { removed, mut added, mut outranks } = change;
+        let mut layers = old.map(|old| old.layers.clone()).unwrap_or_default();
+        let intact = layers.iter().take_while(|layer| removed.iter().all(|&key| layer.find(key).is_none())).count();
+        let size = |methods: &[Defined], outranks: usize| methods.len() + outranks;
+        while let Some(last) = layers.last()
+            && (layers.len() > intact
+                || size(&last.methods, last.outranks.len()) < LAYER_RATIO * size(&added, outranks.len()))
+        {
+            added.splice(..0, last.methods.iter().filter(|it| !removed.contains(&it.method.head.key)).cloned());
+            outranks.extend(&last.outranks);
+            layers.pop();
+        }
+        if !added.is_empty() || !outranks.is_empty() {
+            let index = (added.len() > SMALL).then(|| Box::new(Index::of(universe, &added)));
+            layers.push(Arc::new(Layer { methods: added, outranks: outranks.into_iter().collect(), index }));
+        }
+        Self { serial, layers }
     }
 
     pub(super) fn find(&self, key: Term) -> Option<&Defined> {
-        let by_key = self.by_key.get_or_init(|| self.methods.iter().map(|it| it.method.head.key).zip(0..).collect());
-        by_key.get(&key).map(|&at| &self.methods[at as usize])
+        self.layers.iter().find_map(|layer| layer.find(key))
     }
 
-    /// Adds every method that `signature` may overlap, and some that it does not.
+    /// Whether the client has said that the first method is more specific than the second.
+    pub(crate) fn outranks(&self, pair: (Term, Term)) -> bool {
+        self.layers.iter().any(|layer| layer.outranks.contains(&pair))
+    }
+
+    /// Adds every method that `signature` may overlap, and some that it does not, in order of definition.
     pub(crate) fn candidates<'t>(&'t self, universe: &Universe, signature: Term, into: &mut Vec<&'t Defined>) {
-        if self.methods.len() <= SMALL {
-            return into.extend(&self.methods);
+        for layer in &self.layers {
+            match layer.index.as_ref().and_then(|index| index.search(universe, signature)) {
+                Some(found) => into.extend(found.iter().map(|&at| &layer.methods[at as usize])),
+                None => into.extend(&layer.methods),
+            }
         }
-        let index = self.index.get_or_init(|| Index::of(universe, &self.methods));
+    }
+}
+
+impl Layer {
+    fn find(&self, key: Term) -> Option<&Defined> {
+        match &self.index {
+            Some(index) => index.by_key.get(&key).map(|&at| &self.methods[at as usize]),
+            None => self.methods.iter().find(|it| it.method.head.key == key),
+        }
+    }
+}
+
+impl Index {
+    fn of(universe: &Universe, methods: &[Defined]) -> Self {
+        let mut index = Self::default();
+        for (at, defined) in (0..).zip(methods) {
+            index.by_key.insert(defined.method.head.key, at);
+            let positions = Family::of_signature::<POSITIONS>(universe, defined.signature);
+            for (position, families) in positions.into_iter().enumerate().skip(1) {
+                for family in families {
+                    index.declared[position].entry(family).or_default().push(at);
+                    for outer in family.ancestry(universe).skip(1) {
+                        index.inside[position].entry(outer).or_default().push(at);
+                    }
+                }
+            }
+        }
+        index
+    }
+
+    /// The places of the methods that `signature` may overlap, in order, unless it rules out none.
+    fn search(&self, universe: &Universe, signature: Term) -> Option<SmallVec<[u32; 32]>> {
         let required = universe.tuple_shape(universe.unwrapped(signature)).map_or(&[][..], |shape| shape.fixed);
         let families = Family::of_signature::<POSITIONS>(universe, signature);
         let mut choices: SmallVec<[SmallVec<[&[u32]; 8]>; POSITIONS]> = SmallVec::new();
@@ -172,34 +181,16 @@ impl Table {
                 continue;
             }
             let around = families.iter().flat_map(|family| family.ancestry(universe));
-            let inside = families.iter().filter_map(|family| index.inside[position].get(family));
-            let lists = around.filter_map(|family| index.declared[position].get(&family)).chain(inside);
-            choices.push(lists.map(Vec::as_slice).collect());
+            let inside = families.iter().filter_map(|family| self.inside[position].get(family));
+            let lists = around.filter_map(|family| self.declared[position].get(&family)).chain(inside);
+            choices.push(lists.map(SmallVec::as_slice).collect());
         }
         choices.sort_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
-        let Some((fewest, others)) = choices.split_first() else { return into.extend(&self.methods) };
+        let (fewest, others) = choices.split_first()?;
         let mut found: SmallVec<[u32; 32]> = fewest.iter().copied().flatten().copied().collect();
         found.sort_unstable();
         found.dedup();
         found.retain(|at| others.iter().all(|lists| lists.iter().any(|list| list.binary_search(at).is_ok())));
-        into.extend(found.iter().map(|&at| &self.methods[at as usize]));
-    }
-}
-
-impl Index {
-    fn of(universe: &Universe, methods: &[Defined]) -> Self {
-        let mut index = Self::default();
-        for (at, defined) in (0..).zip(methods) {
-            let positions = Family::of_signature::<POSITIONS>(universe, defined.method.signature(universe));
-            for (position, families) in positions.into_iter().enumerate().skip(1) {
-                for family in families {
-                    index.declared[position].entry(family).or_default().push(at);
-                    for outer in family.ancestry(universe).skip(1) {
-                        index.inside[position].entry(outer).or_default().push(at);
-                    }
-                }
-            }
-        }
-        index
+        Some(found)
     }
 }

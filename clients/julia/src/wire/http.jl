@@ -3,8 +3,8 @@
 
 const CONNECT_SECONDS = 5.0
 
-# How long a thread waits for the server before it lets other tasks run.
-const BLOCK_MILLISECONDS = 2
+# How long a thread with no other task ready waits for the server before it goes back to Julia's event loop.
+const BLOCK_MILLISECONDS = 20
 
 const POLLIN, POLLOUT = Cshort(1), Cshort(4)
 
@@ -34,7 +34,8 @@ end
 
 function await(connection::Connection, event::Cshort)
     request = Ref((connection.descriptor, event, Cshort(0)))
-    ready = @ccall gc_safe = true poll(request::Ptr{Cvoid}, 1::Culong, BLOCK_MILLISECONDS::Cint)::Cint
+    patience = isempty(Base.workqueue_for(Threads.threadid())) ? BLOCK_MILLISECONDS : 0
+    ready = @ccall gc_safe = true poll(request::Ptr{Cvoid}, 1::Culong, patience::Cint)::Cint
     ready > 0 || poll_fd(connection.descriptor; readable = event == POLLIN, writable = event == POLLOUT)
     return nothing
 end
