@@ -1,6 +1,6 @@
 //! The ways in which a compile gives no result.
 
-use inferry_ir::{Digest, Location, Term, Universe};
+use inferry_ir::{Digest, Location, Place, Term, Universe};
 
 use crate::World;
 
@@ -41,16 +41,18 @@ pub struct Need {
     pub question: Term,
 }
 
-/// A statement of a method.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    /// A `Node::Method`, or a `Node::Instance` of one.
-    pub method: Term,
-    pub statement: u32,
+impl Error {
+    /// The same error, met while inlining these calls.
+    pub(crate) fn within(mut self, outer: Vec<Place>) -> Self {
+        if let Self::TransparentCycle { calls } | Self::TooLarge { calls, .. } = &mut self {
+            calls.extend(outer);
+        }
+        self
+    }
 }
 
-impl Place {
-    pub fn locate(self, universe: &Universe, world: &World) -> Location {
-        world.method(self.method).map(|method| method.locate(universe, self.statement)).unwrap_or_default()
+impl World {
+    pub fn locate(&self, universe: &Universe, place: Place) -> Location {
+        self.method(place.method).map(|method| method.locate(universe, place.statement)).unwrap_or_default()
     }
 }

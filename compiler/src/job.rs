@@ -7,7 +7,7 @@ use std::{
 
 use inferry_ir::{Digest, Flags, Source, Term};
 
-use crate::{Context, World};
+use crate::{Context, Edits, World};
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -84,4 +84,6 @@ pub struct Statistics {
     pub calls_inlined: u64,
     /// The time in each pass, by `Pass as usize`. Passes interleave, so these are totals.
     pub time: [Duration; Pass::ALL.len()],
+    /// What each pass did to the code, by `Pass as usize`.
+    pub edits: [Edits; Pass::ALL.len()],
 }

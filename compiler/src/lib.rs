@@ -11,8 +11,11 @@ mod error;
 mod infer;
 mod job;
 mod lattice;
+pub mod mandatory;
 mod optimize;
 mod prepare;
+mod run;
+mod watch;
 mod world;
 
 use std::{sync::Arc, time::Instant};
@@ -22,8 +25,11 @@ use inferry_ir::{Body, Definitions, Digest, Digester, Flags, Origin, StaticParam
 use rustc_hash::FxBuildHasher;
 
 pub use context::{BoundsChecks, Context};
-pub use error::{Error, Need, Place};
+pub use error::{Error, Need};
+pub use inferry_ir::Place;
 pub use job::{Answer, Answers, Goal, Job, Pass, Statistics};
+pub use run::Stage;
+pub use watch::{Change, ChangeKind, Edits, Watch, Watched};
 pub use world::World;
 
 use crate::{
@@ -207,6 +213,11 @@ impl Compiler {
             (compiled.body, compiled.remarks) = (Some(code.body.clone()), code.remarks.clone());
         }
         Ok(compiled)
+    }
+
+    /// What each pass does to a result's code. The first list, under [`Pass::Infer`], is the code that they start from.
+    pub fn changes(&self, compiled: &Compiled) -> Result<Vec<(Pass, Vec<Change>)>, Error> {
+        Optimizer::new(self, &mut Statistics::default()).changes(compiled.instance)
     }
 
     /// All that a result depends on besides its context and method instance, callees included, each once.

@@ -82,6 +82,14 @@ pub struct Location {
     pub column: u32,
 }
 
+/// A statement of a method.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// A `Node::Method`, or a `Node::Instance` of one.
+    pub method: Term,
+    pub statement: u32,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ConstantPropagation {
     #[default]

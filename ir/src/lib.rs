@@ -22,14 +22,14 @@ pub use code::*;
 pub use definitions::*;
 pub use digest::{Digest, Digester};
 pub use interner::Interner;
-pub use interpret::{CLIENT_FOREIGN_CALLS, Code, Dispatch, Evaluation, Host, Outcome, interpret, interpret_code};
+pub use interpret::*;
 pub use intrinsic::Intrinsic;
 pub use layout::{FieldLayout, Layout, Storage};
 pub use link::*;
 pub use term::*;
 pub use text::*;
 pub use types::*;
-pub use verify::{VerifyError, verify};
+pub use verify::{VerifyError, verify, verify_flow};
 
 /// Runs `work` with enough native stack for one more level of recursion, growing the stack when it is low.
 #[inline]

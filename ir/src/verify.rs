@@ -55,10 +55,13 @@ impl Shape {
         use Role::*;
         const MANY: usize = u32::MAX as usize;
         let (fixed, group, repeats): (&[Role], &[Role], usize) = match op {
-            Op::Call | Op::New => (&[Value], &[Value], MANY),
+            Op::Call | Op::New | Op::PartialApply | Op::View => (&[Value], &[Value], MANY),
             Op::Invoke => (&[Instance, Value], &[Value], MANY),
-            Op::SplatNew => (&[Value, Value], &[], 0),
+            Op::SplatNew | Op::StoreBox => (&[Value, Value], &[], 0),
             Op::Copy | Op::Pi | Op::Return => (&[Value], &[], 0),
+            Op::FunctionRef | Op::ThinToThick | Op::AllocBox | Op::LoadBox => (&[Value], &[], 0),
+            Op::Retain | Op::Release | Op::Note | Op::Part => (&[Value], &[], 0),
+            Op::Jump => (&[], &[Value], MANY),
             Op::Store => (&[Slot, Value], &[], 0),
             Op::Clear => (&[Slot], &[], 0),
             Op::IsDefined => (&[Variable], &[], 0),
@@ -102,6 +105,7 @@ impl Op {
     pub const fn has_value(self) -> bool {
         !self.is_terminator()
             && !matches!(self, Op::Store | Op::Clear | Op::CheckDefined | Op::Upsilon | Op::Leave | Op::PopException)
+            && !matches!(self, Op::StoreBox | Op::Retain | Op::Release | Op::Note)
     }
 }
 
@@ -119,6 +123,12 @@ pub fn verify(
     if !body.instruction(count - 1).op.is_terminator() {
         return fault(count - 1, "the body must end with `return`, `goto`, `branch`, `enter` or `unreachable`");
     }
+    verify_flow(body)
+}
+
+/// The part of [`verify`] that is about paths: phis, dominance and exception regions. It suits any front end's body
+/// that ends with a terminator and whose operands name instructions and blocks that exist.
+pub fn verify_flow(body: &Body) -> Result<(), VerifyError> {
     let flow = Flow::of(body);
     verify_phis(body, &flow)?;
     verify_dominance(body, &flow)?;
@@ -158,6 +168,9 @@ impl Verifier<'_> {
     fn instruction(&self, index: u32) -> Result<(), String> {
         let (instruction, operands) = (self.body.instruction(index), self.body.operands(index));
         let (name, shape) = (instruction.op.name(), Shape::of(instruction.op));
+        if instruction.op as usize >= Op::PORTABLE.len() {
+            return Err(format!("`{name}` is only for front ends with types of their own"));
+        }
         if !shape.admits(operands.len()) {
             return Err(format!("`{name}` takes {} operands, not {}", shape.counts(), operands.len()));
         }

@@ -35,7 +35,7 @@ impl TermList {
 
     fn instruction(&self, wire: &v1::Body, index: usize) -> Result<Instruction, Error> {
         let number = wire.ops[index];
-        let op = usize::try_from(number).ok().and_then(|number| Op::ALL.get(number.checked_sub(1)?));
+        let op = usize::try_from(number).ok().and_then(|number| Op::PORTABLE.get(number.checked_sub(1)?));
         let column = |list: &[u32]| list.get(index).copied().unwrap_or(0);
         Ok(Instruction {
             op: *op.ok_or_else(|| Error::new(format!("{number} is not an op")))?,

@@ -30,7 +30,7 @@ impl Session {
         let message = format!("cannot compile `{:.1000}`: {error}", universe.display_signature(target.signature));
         let calls = calls.iter().take(QUOTED_CALLS).enumerate().map(|(index, call)| {
             let note = if index == 0 { "at this call" } else { "while inlining this call" };
-            (call.locate(universe, &self.world), note.to_owned())
+            (self.world.locate(universe, *call), note.to_owned())
         });
         let entry = target.location.clone().map(|location| (location, "for this entry".to_owned()));
         let notes: Vec<_> = calls.chain(entry).collect();

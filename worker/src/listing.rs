@@ -14,7 +14,7 @@ impl CodeInstance {
     pub(crate) fn print(&self, universe: &Universe, world: &World) -> String {
         let sites = self.body.as_ref().map_or(&[][..], |body| &body.sites);
         let locate = |method: Term, statement: u32| {
-            let Location { file, line, .. } = Place { method, statement }.locate(universe, world);
+            let Location { file, line, .. } = world.locate(universe, Place { method, statement });
             // A line break in a path would end the comment.
             format!("{}:{line}", file.replace(char::is_control, " "))
         };

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod call;
+mod closures;
 mod constants;
 mod fold;
 mod frame;

@@ -112,6 +112,7 @@ impl Frame<'_, '_> {
                 BoundsChecks::Never => Fact::bool(false),
             }),
             Op::Opaque => self.opaque(facts),
+            op if op.is_ownership() => self.ownership(index, facts),
             _ => stays,
         }
     }

@@ -1,20 +1,24 @@
-//! Which calls are inlined. Transparent calls always are, and others by policy; both go through `Editor::splice`.
-//!
-//! Policy never enters an instance whose transparent calls lead back to a caller. So when making code comes round to
-//! an instance that is still open, every call on the way was transparent, and that is the cycle to report.
+//! Which of the calls that inference settled are inlined. Transparent calls always are, by the mandatory pass, and
+//! others by policy. Both go through `Editor::splice`.
 
-use inferry_ir::{Editor, Flags, Node, Operand, Splice, Term};
+use inferry_ir::{Flags, Node, Operand, Splice, Term};
 use smallvec::SmallVec;
 
-use super::{Code, Optimizer, cost};
+use super::{Code, Optimizer, cost, targets};
 use crate::{
-    Compiler, Error, Pass, Place,
+    Compiler, Error, Place, Watched,
+    cache::InstanceId,
     infer::{Callee, Case, Typed},
+    mandatory::{self, LARGEST_BODY, Reason},
     prepare::MethodId,
 };
 
-/// No body grows past this many instructions by inlining.
-const LARGEST_BODY: u32 = 1 << 20;
+/// Code in which transparent calls were nested this deep takes its call's origin. Keeping every link of a long chain
+/// in each of its functions would take quadratic memory.
+const DEEPEST_RECORDED: u32 = 32;
+
+const TOO_COSTLY: Reason = "the callee costs too much to inline";
+const RECURSIVE: Reason = "the call is recursive";
 
 /// A call in an editor that is to be replaced by its callee's code.
 pub(super) struct Site<'a> {
@@ -26,6 +30,7 @@ pub(super) struct Site<'a> {
 
 #[derive(Clone, Copy)]
 pub(super) struct Chosen<'a> {
+    pub instance: InstanceId,
     pub code: &'a Code,
     /// The method whose body the code was made from.
     pub owner: MethodId,
@@ -45,75 +50,88 @@ impl<'a> Optimizer<'a> {
         case: &Case,
         call: Flags,
         place: Place,
-    ) -> Result<Result<Chosen<'a>, &'static str>, Error> {
+    ) -> Result<Result<Chosen<'a>, Reason>, Error> {
         let compiler = self.compiler;
+        if targets::calls_closure(compiler, case) {
+            self.targets.add(compiler, std::slice::from_ref(case));
+            return Ok(Err("the callee is a closure"));
+        }
         let mandatory = is_transparent(compiler, case, call);
         let Some(id) = case.callee.instance().filter(|_| mandatory || matches!(case.callee, Callee::Inferred(_)))
         else {
-            return Ok(Err("the call is recursive"));
+            return Ok(Err(RECURSIVE));
         };
-        let instance = compiler.cache.get(id);
-        let Some(typed) = &instance.typed else { return Ok(Err("the method has no body for these types")) };
+        let (instance, typed) = match self.check_callable(id) {
+            Ok(typed) => (compiler.cache.get(id), typed),
+            Err(reason) => return Ok(Err(reason)),
+        };
+        if mandatory {
+            mandatory::enter(self, id, || vec![place])?;
+            return Ok(self.chosen(id, instance.code.get(), true));
+        }
         let budget = match cost::budget(compiler, instance, call) {
-            _ if mandatory && self.open.contains(&id) => return Err(Error::TransparentCycle { calls: vec![place] }),
-            _ if mandatory => u32::MAX,
             _ if case.widened => return Ok(Err("the call is recursive, with growing types")),
             Some(budget) if cost::is_hopeless(typed.estimate, budget) => return Ok(Err(TOO_COSTLY)),
             Some(budget) => budget,
             None => return Ok(Err("the callee is not to be inlined, or only throws")),
         };
-        let code = self.code(id).map_err(|mut error| {
-            if let (Error::TransparentCycle { calls } | Error::TooLarge { calls, .. }, true) = (&mut error, mandatory) {
-                calls.push(place);
-            }
-            error
-        })?;
-        Ok(match code {
-            Some(code) if code.reads_static_parameters => Err("a static parameter of the callee is not known"),
-            Some(code) if code.cost <= budget => {
-                let key = compiler.cache.key(instance.key);
-                let method = compiler.methods.get(key.method).method.head.key;
-                let is_generated = typed.owner != key.method;
-                let name = if is_generated {
-                    compiler.universe.intern(Node::Instance { method, signature: key.signature })
-                } else {
-                    method
-                };
-                Ok(Chosen { code, owner: typed.owner, name, mandatory })
-            }
-            _ => Err(TOO_COSTLY),
+        Ok(match self.code(id) {
+            // Inference foresees most such cycles, but not those through closures. With this call kept there is none.
+            Err(Error::TransparentCycle { .. }) => Err(RECURSIVE),
+            Ok(Some(code)) if code.cost > budget && !code.reads_static_parameters => Err(TOO_COSTLY),
+            code => self.chosen(id, code?, false),
         })
     }
 
-    pub(super) fn splice_all(&mut self, editor: &mut Editor, mut sites: Vec<Site>, typed: &Typed) -> Result<(), Error> {
-        let head = &self.compiler.methods.get(typed.owner).method.head;
-        sites.sort_by_key(|site| !site.chosen.mandatory);
-        let caller = self.clock.0;
-        for Site { call, chosen, flags } in sites {
-            let pass = if chosen.mandatory { Pass::MandatoryInline } else { Pass::Inline };
-            if self.clock.0 != pass {
-                self.begin(pass);
-            }
-            if editor.id_count() + chosen.code.body.instructions().len() > LARGEST_BODY as usize {
-                let place = Place { method: head.key, statement: editor.instruction(call).origin.statement };
+    /// Refuses an instance that can never be inlined.
+    pub(super) fn check_callable(&self, id: InstanceId) -> Result<&'a Typed, Reason> {
+        let typed = self.compiler.cache.get(id).typed.as_ref().ok_or(mandatory::NO_BODY)?;
+        let is_foreign = self.compiler.methods.get(typed.owner).method.head.flags.contains(Flags::FOREIGN);
+        if is_foreign { Err(mandatory::FOREIGN) } else { Ok(typed) }
+    }
+
+    pub(super) fn chosen(&self, id: InstanceId, code: Option<&'a Code>, mandatory: bool) -> Result<Chosen<'a>, Reason> {
+        let (compiler, instance) = (self.compiler, self.compiler.cache.get(id));
+        let (code, typed) = code.zip(instance.typed.as_ref()).ok_or(mandatory::NO_BODY)?;
+        if code.reads_static_parameters {
+            return Err("a static parameter of the callee is not known");
+        }
+        let key = compiler.cache.key(instance.key);
+        let method = compiler.methods.get(key.method).method.head.key;
+        let is_generated = typed.owner != key.method;
+        let name = if is_generated {
+            compiler.universe.intern(Node::Instance { method, signature: key.signature })
+        } else {
+            method
+        };
+        Ok(Chosen { instance: id, code, owner: typed.owner, name, mandatory })
+    }
+
+    pub(super) fn inline_by_policy(
+        &mut self,
+        editor: &mut Watched,
+        sites: &[Site],
+        typed: &Typed,
+    ) -> Result<(), Error> {
+        for site in sites.iter().filter(|site| !site.chosen.mandatory) {
+            if editor.id_count() + site.chosen.code.body.instructions().len() > LARGEST_BODY as usize {
+                let method = self.compiler.methods.get(typed.owner).method.head.key;
+                let place = Place { method, statement: editor.instruction(site.call).origin.statement };
                 return Err(Error::TooLarge { limit: LARGEST_BODY, calls: vec![place] });
             }
-            let bounds_check = match flags.contains(Flags::INBOUNDS) {
-                true => Some(false),
-                false => (!head.flags.contains(Flags::INBOUNDS)).then_some(true),
-            };
-            let arguments = SmallVec::<[Operand; 8]>::from_slice(editor.operands(call));
-            editor.splice(
-                call,
-                &Splice { body: &chosen.code.body, callee: chosen.name, arguments: &arguments, bounds_check },
-            );
-            self.statistics.calls_inlined += 1;
-        }
-        if self.clock.0 != caller {
-            self.begin(caller);
+            let arguments = SmallVec::<[Operand; 8]>::from_slice(editor.operands(site.call));
+            self.splice(editor, site, &arguments, typed);
         }
         Ok(())
     }
-}
 
-const TOO_COSTLY: &str = "the callee costs too much to inline";
+    /// Returns the id of the copy of the callee's first instruction.
+    pub(super) fn splice(&mut self, editor: &mut Watched, site: &Site, arguments: &[Operand], caller: &Typed) -> u32 {
+        let &Site { call, chosen: Chosen { code, name, .. }, flags } = site;
+        let passes_on = self.compiler.methods.get(caller.owner).method.head.flags.contains(Flags::INBOUNDS);
+        let bounds_check = if flags.contains(Flags::INBOUNDS) { Some(false) } else { (!passes_on).then_some(true) };
+        let (callee, result) = ((code.shape.height < DEEPEST_RECORDED).then_some(name), editor.instruction(call).ty);
+        self.statistics.calls_inlined += 1;
+        editor.splice(call, &Splice { body: &code.body, callee, arguments, result, bounds_check })
+    }
+}

@@ -9,7 +9,7 @@ use crate::{
     cache::{Instance, Outcome},
     dispatch,
     effects::Effects,
-    infer::{Exit, Typed},
+    infer::{Exit, Plan, Typed},
     lattice::{Fact, Lattice},
     prepare::Prepared,
 };
@@ -215,8 +215,24 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 let arguments: Arguments = body.operand_range(index).map(|at| self.operand(at)).collect();
-                if let Some(plan) = self.typed.findings[index as usize].plan {
-                    return self.call(op, &self.typed.plans[plan as usize], &arguments, outcome, flags);
+                let plan = self.typed.findings[index as usize].plan.map(|at| &self.typed.plans[at as usize]);
+                if op.is_ownership() {
+                    self.optimizer.targets.add(self.optimizer.compiler, plan.map_or(&[], Plan::cases));
+                    self.optimizer.targets.has_ownership = true;
+                    let id = self.emit(op, outcome, arguments.iter().map(|it| it.operand));
+                    self.editor
+                        .add_flags(id, if op == Op::FunctionRef { Flags::TOTAL } else { flags & Flags::GUARANTEED });
+                    return Ok(Operand::Result(id));
+                } else if let Some(plan) = plan {
+                    let result = self.call(op, plan, &arguments, outcome, flags)?;
+                    // The callee of a call that stays may yet become known.
+                    if flags.contains(Flags::TRANSPARENT)
+                        && let Some((call, Op::Call | Op::Invoke)) = self.editor.definition(result)
+                        && self.editor.instruction(call).origin == self.origin
+                    {
+                        self.editor.add_flags(call, Flags::TRANSPARENT);
+                    }
+                    return Ok(result);
                 }
                 // Only a foreign call is all that its effects say. Other opaque instructions mark places.
                 let head = arguments.first().and_then(|it| self.universe.as_symbol(it.fact.constant()?));

@@ -9,15 +9,26 @@ mod forward;
 mod inline;
 mod lower;
 mod simplify;
+mod targets;
+mod transparent;
 
-use std::time::Instant;
+use std::{sync::OnceLock, time::Instant};
 
-use inferry_ir::{Body, Operand};
+use inferry_ir::{Body, Editor, Nodes, Op, Operand, Term};
 use rustc_hash::FxHashSet;
 
 pub(crate) use cost::{assess, seems_inlinable};
+use inline::Site;
+use targets::Targets;
+use transparent::{Flattening, Wanted};
 
-use crate::{Compiler, Error, Pass, Remark, Statistics, cache::InstanceId};
+use crate::{
+    Change, Compiler, Error, Pass, Remark, Statistics, Watch,
+    cache::InstanceId,
+    infer::Typed,
+    lattice::{Fact, Lattice},
+    mandatory::{self, Shape},
+};
 
 pub(crate) struct Code {
     pub body: Body,
@@ -25,6 +36,21 @@ pub(crate) struct Code {
     /// Whether it needs the values of static parameters that its signature does not settle. It cannot be inlined then.
     pub reads_static_parameters: bool,
     pub remarks: Vec<Remark>,
+    shape: Shape,
+    targets: Targets,
+    postponed: Vec<Wanted>,
+    /// If mandatory inlining postponed calls here, the code with those inlined too.
+    whole: OnceLock<Box<Code>>,
+}
+
+/// What the passes start from.
+struct Draft<'a> {
+    editor: Editor,
+    sites: Vec<Site<'a>>,
+    remarks: Vec<Remark>,
+    targets: Targets,
+    /// The code that the editor holds, if this is to make it whole.
+    partial: Option<&'a Code>,
 }
 
 pub(crate) struct Optimizer<'a> {
@@ -32,13 +58,18 @@ pub(crate) struct Optimizer<'a> {
     statistics: &'a mut Statistics,
     /// The instances whose code is being made.
     open: FxHashSet<InstanceId>,
+    /// Those of the instance that is being lowered.
+    targets: Targets,
     /// The pass that time is being charged to, and since when.
     clock: (Pass, Instant),
+    /// The instance whose changes are listed, and the list.
+    log: Option<(InstanceId, Vec<(Pass, Vec<Change>)>)>,
 }
 
 impl<'a> Optimizer<'a> {
     pub fn new(compiler: &'a Compiler, statistics: &'a mut Statistics) -> Self {
-        Self { compiler, statistics, open: FxHashSet::default(), clock: (Pass::Inline, Instant::now()) }
+        let (open, targets) = Default::default();
+        Self { compiler, statistics, open, targets, clock: (Pass::Inline, Instant::now()), log: None }
     }
 
     /// Charges the time from now on to `pass`, and returns the pass before.
@@ -50,18 +81,86 @@ impl<'a> Optimizer<'a> {
 
     /// None if the instance has no body.
     pub fn code(&mut self, id: InstanceId) -> Result<Option<&'a Code>, Error> {
-        let instance = self.compiler.cache.get(id);
-        if let Some(code) = instance.code.get() {
-            return Ok(Some(code));
+        match self.flattened(id)? {
+            Some(partial) if partial.shape.postponed > 0 => match partial.whole.get() {
+                Some(whole) => Ok(Some(whole)),
+                None => Ok(self.make(id, Some(partial))?.map(|whole| &**partial.whole.get_or_init(|| whole.into()))),
+            },
+            code => Ok(code),
         }
+    }
+
+    /// The code as mandatory inlining copies it, which may have postponed calls.
+    fn flattened(&mut self, id: InstanceId) -> Result<Option<&'a Code>, Error> {
+        let kept = &self.compiler.cache.get(id).code;
+        match kept.get() {
+            None => Ok(self.make(id, None)?.map(|code| kept.get_or_init(|| code))),
+            code => Ok(code),
+        }
+    }
+
+    /// Makes an instance's code again, and lists what each pass does to it.
+    pub fn changes(mut self, id: InstanceId) -> Result<Vec<(Pass, Vec<Change>)>, Error> {
+        let partial = self.flattened(id)?.filter(|code| code.shape.postponed > 0);
+        self.log = Some((id, Vec::new()));
+        self.make(id, None)?;
+        if partial.is_some() {
+            self.make(id, partial)?;
+        }
+        Ok(self.log.map(|(_, log)| log).unwrap_or_default())
+    }
+
+    fn make(&mut self, id: InstanceId, partial: Option<&'a Code>) -> Result<Option<Code>, Error> {
+        let instance = self.compiler.cache.get(id);
         let Some(typed) = &instance.typed else { return Ok(None) };
-        self.open.insert(id);
-        let (mut editor, sites, remarks) = inferry_ir::recurse(|| lower::lower(self, instance, typed))?;
-        self.open.remove(&id);
-        self.splice_all(&mut editor, sites, typed)?;
-        let caller = self.begin(Pass::Simplify);
-        let body = simplify::simplify(&self.compiler.lattice, &typed.arguments, editor);
-        let universe = &*self.compiler.universe;
+        let (was_closed, outer, pass) = (self.open.insert(id), std::mem::take(&mut self.targets), self.clock.0);
+        let draft =
+            match partial {
+                Some(code) => {
+                    let (editor, remarks, targets) =
+                        (Editor::load(&code.body), code.remarks.clone(), code.targets.clone());
+                    Ok(Draft { editor, sites: Vec::new(), remarks, targets, partial })
+                }
+                None => inferry_ir::recurse(|| lower::lower(self, instance, typed)).map(|(editor, sites, remarks)| {
+                    Draft { editor, sites, remarks, targets: std::mem::take(&mut self.targets), partial }
+                }),
+            };
+        let code = draft.and_then(|draft| self.run_passes(id, typed, draft));
+        self.targets = outer;
+        if was_closed {
+            self.open.remove(&id);
+        }
+        self.begin(pass);
+        code.map(Some)
+    }
+
+    fn run_passes(&mut self, id: InstanceId, typed: &'a Typed, draft: Draft<'a>) -> Result<Code, Error> {
+        let (compiler, Draft { editor, sites, mut remarks, mut targets, partial }) = (self.compiler, draft);
+        let is_logged = self.log.as_ref().is_some_and(|log| log.0 == id);
+        let mut editor = Watch::over(editor, is_logged);
+        self.account(Pass::Infer, &mut editor.observer, is_logged);
+
+        let (mut shape, mut postponed) = (Shape::default(), Vec::new());
+        if partial.is_some() || !targets.is_empty() || sites.iter().any(|site| site.chosen.mandatory) {
+            let pass = self.begin(Pass::MandatoryInline);
+            let name = compiler.methods.get(compiler.cache.key(compiler.cache.get(id).key).method).method.head.key;
+            let mut frontend = Flattening::new(self, typed, name, &sites, targets);
+            let all = 1..editor.id_count() as u32;
+            frontend.resume(&mut editor, all, partial.map_or(&[], |code| &code.postponed));
+            let summary = mandatory::inline(&mut frontend, &mut editor, partial.is_some())?;
+            (targets, postponed) = (frontend.targets, frontend.postponed);
+            shape = Shape { size: 0, postponed: summary.postponed, height: summary.height };
+            summary.update(&mut remarks);
+            self.account(Pass::MandatoryInline, &mut editor.observer, is_logged);
+            self.begin(pass);
+        }
+        self.inline_by_policy(&mut editor, &sites, typed)?;
+        self.account(Pass::Inline, &mut editor.observer, is_logged);
+
+        self.begin(Pass::Simplify);
+        let (body, mut watch) = simplify::simplify(&compiler.lattice, &typed.arguments, editor);
+        self.account(Pass::Simplify, &mut watch, is_logged);
+        let universe = &*compiler.universe;
         let is_static = |operand: &Operand| match *operand {
             Operand::Static(_) => true,
             Operand::Constant(template) => universe.summary(template).loose > 0,
@@ -69,9 +168,41 @@ impl<'a> Optimizer<'a> {
         };
         let reads_static_parameters =
             !crate::dispatch::is_settled(&typed.static_parameters) && body.all_operands().iter().any(is_static);
-        self.compiler.cache.count_instructions(body.instructions().len());
-        let code = Code { cost: cost::of_body(universe, &body), body, reads_static_parameters, remarks };
-        self.begin(caller);
-        Ok(Some(instance.code.get_or_init(|| code)))
+        // Only a caller that can still meet a function or a call of one here has a use for the targets.
+        if !targets.is_empty() && !may_need_targets(compiler, &body) {
+            targets = Targets::default();
+        }
+        shape.size = body.instructions().len() as u32;
+        compiler.cache.count_instructions(body.instructions().len());
+        let (cost, whole) = (cost::of_body(universe, &body), OnceLock::new());
+        Ok(Code { body, cost, reads_static_parameters, remarks, shape, targets, postponed, whole })
+    }
+
+    /// Credits a pass with the edits since the one before.
+    #[inline]
+    fn account(&mut self, pass: Pass, watch: &mut Watch, is_logged: bool) {
+        let (edits, changes) = watch.take();
+        self.statistics.edits[pass as usize] += edits;
+        if let (Some((_, log)), true) = (&mut self.log, is_logged) {
+            log.push((pass, changes));
+        }
+    }
+}
+
+fn may_need_targets(compiler: &Compiler, body: &Body) -> bool {
+    (0..).zip(body.instructions()).any(|(index, instruction)| match (instruction.op, body.operands(index)) {
+        (Op::Call, [Operand::Constant(_), ..]) => false,
+        (Op::Return, &[Operand::Constant(value)]) => compiler.universe.isa(value, Term::FUNCTION),
+        (op, _) => op.is_ownership() || matches!(op, Op::Call | Op::Invoke),
+    })
+}
+
+/// The type of a value in code whose arguments are these.
+fn type_of(lattice: &Lattice, arguments: &[Fact], nodes: &Nodes, operand: Operand) -> Term {
+    match operand {
+        Operand::Result(id) => nodes.instruction(id).ty,
+        Operand::Argument(index) => lattice.type_of(arguments[index as usize]),
+        Operand::Constant(value) => lattice.universe.dispatch_type_of(value),
+        _ => Term::ANY,
     }
 }

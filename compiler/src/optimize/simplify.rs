@@ -1,12 +1,18 @@
 //! Tidies code after inlining: folds what has become constant, forwards fields, and removes dead code and blocks.
+//!
+//! The first round looks at every instruction. Later ones look only at those on the worklist, which the editor fills.
 
 use inferry_ir::{
-    BlockSpan, Body, Builtin, Editor, Evaluation, Flags, Instruction, Node, Op, Operand, Term, Terms, Universe,
+    BlockSpan, Body, Builtin, Editor, Evaluation, Flags, Instruction, Node, Nodes, Observer, Op, Operand, Term, Terms,
+    Universe,
 };
 use smallvec::SmallVec;
 
 use super::forward::Lifted;
-use crate::lattice::{Fact, Lattice};
+use crate::{
+    Watch, Watched,
+    lattice::{Fact, Lattice},
+};
 
 /// Each round is linear in the size of the body, and later ones seldom find anything.
 const MOST_ROUNDS: usize = 4;
@@ -15,18 +21,49 @@ pub(super) struct Simplifier<'a> {
     pub universe: &'a Universe,
     lattice: &'a Lattice,
     arguments: &'a [Fact],
-    pub editor: Editor,
+    pub editor: Editor<(Worklist, Watch)>,
     pub lifted: Lifted,
     /// Whether this round did something that another may build on.
     pub progressed: bool,
 }
 
-pub(super) fn simplify(lattice: &Lattice, arguments: &[Fact], editor: Editor) -> Body {
+/// For each id, whether the instruction is as it was when it was last looked at. New ones are past the end.
+pub(super) struct Worklist(Vec<bool>);
+
+impl Worklist {
+    #[inline]
+    fn add(&mut self, id: u32) {
+        if let Some(is_settled) = self.0.get_mut(id as usize) {
+            *is_settled = false;
+        }
+    }
+
+    /// Whether the instruction was on the list.
+    #[inline]
+    fn take(&mut self, id: u32) -> bool {
+        self.0.get_mut(id as usize).is_none_or(|is_settled| !std::mem::replace(is_settled, true))
+    }
+}
+
+impl Observer for Worklist {
+    #[inline]
+    fn rewritten(&mut self, _: &Nodes, id: u32) {
+        self.add(id);
+    }
+
+    #[inline]
+    fn use_changed(&mut self, _: &Nodes, user: u32, _: Operand, _: Operand) {
+        self.add(user);
+    }
+}
+
+pub(super) fn simplify(lattice: &Lattice, arguments: &[Fact], editor: Watched) -> (Body, Watch) {
+    let worklist = Worklist(vec![false; editor.id_count()]);
     let mut this = Simplifier {
         universe: &lattice.universe,
         lattice,
         arguments,
-        editor,
+        editor: editor.observed(|watch| (worklist, watch)),
         lifted: Lifted::default(),
         progressed: false,
     };
@@ -47,17 +84,21 @@ pub(super) fn simplify(lattice: &Lattice, arguments: &[Fact], editor: Editor) ->
         blocks = this.editor.prune();
         this.editor.remove_unused(is_removable);
     }
-    this.editor.finish(&blocks)
+    let (body, (_, watch)) = this.editor.finish_observed(&blocks);
+    (body, watch)
 }
 
 impl Simplifier<'_> {
     pub fn type_of(&self, operand: Operand) -> Term {
-        match operand {
-            Operand::Result(id) => self.editor.instruction(id).ty,
-            Operand::Argument(index) => self.lattice.type_of(self.arguments[index as usize]),
-            Operand::Constant(value) => self.universe.dispatch_type_of(value),
-            _ => Term::ANY,
-        }
+        super::type_of(self.lattice, self.arguments, &self.editor, operand)
+    }
+
+    /// Takes an instruction off the worklist. One that asks about a phi or `Pi` depends on more than its operands.
+    #[inline]
+    fn is_due(&mut self, id: u32) -> bool {
+        self.editor.operands(id);
+        self.editor.observer.0.take(id)
+            || self.editor.peek_operands(id).any(|it| matches!(self.editor.definition(it), Some((_, Op::Phi | Op::Pi))))
     }
 
     fn block(&mut self, block: BlockSpan) {
@@ -65,8 +106,8 @@ impl Simplifier<'_> {
         while id != block.terminator {
             let instruction = *self.editor.instruction(id);
             match instruction.op {
-                Op::Call if instruction.flags.contains(Flags::EFFECT_FREE) => self.call(id),
-                Op::Pi => {
+                Op::Call if instruction.flags.contains(Flags::EFFECT_FREE) && self.is_due(id) => self.call(id),
+                Op::Pi if self.is_due(id) => {
                     let value = self.editor.operands(id)[0];
                     self.stand_in(id, value);
                 }
@@ -152,7 +193,7 @@ impl Simplifier<'_> {
             Op::Branch => 1,
             _ => return false,
         };
-        let onward = |editor: &Editor, label: u32| {
+        let onward = |editor: &Nodes, label: u32| {
             let jump = Some(editor.next(label)).filter(|&it| editor.instruction(it).op == Op::Goto)?;
             editor.targets(jump).next().filter(|&target| editor.after_phis(target) == editor.next(target))
         };

@@ -138,7 +138,7 @@ pub(crate) struct Prepared {
 
 impl Prepared {
     fn new(source: &Body, argument_count: u32) -> Self {
-        let body = ssa::convert(source);
+        let body = crate::mandatory::forward_called_loads(ssa::convert(source));
         let handlers = regions::handlers(&body);
         let mut entries = vec![SmallVec::new(); body.block_count() as usize];
         for block in 0..body.block_count() {

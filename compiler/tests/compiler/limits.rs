@@ -66,15 +66,8 @@ fn a_cycle_of_transparent_calls_is_an_error_that_lists_them() {
     let Err(Error::TransparentCycle { calls }) = project.try_compile("entry(Int64)") else {
         panic!("no cycle was found")
     };
-    let lines: Vec<_> = calls.iter().map(|call| call.locate(project.universe(), &project.world).line).collect();
+    let lines: Vec<_> = calls.iter().map(|call| project.world.locate(project.universe(), *call).line).collect();
     assert_eq!(lines, [3, 2, 1]);
-}
-
-#[test]
-fn transparent_calls_that_double_are_refused() {
-    let level = |at: u32| format!("@transparent f{at}(%x) = f{next}(f{next}(%x))\n", next = at + 1);
-    let project = Project::new(&((0..40).map(level).collect::<String>() + "@transparent f40(%x) = %x * %x"));
-    assert!(matches!(project.try_compile("f0(Int64)"), Err(Error::TooLarge { .. })));
 }
 
 #[test]

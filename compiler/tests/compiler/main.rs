@@ -1,8 +1,10 @@
 //! The compiler, tested through the text form: `project` is the one way in.
 
 mod cases;
+mod closures;
 mod determinism;
 mod limits;
+mod mandatory;
 mod programs;
 mod project;
 mod soundness;

@@ -5,14 +5,14 @@ mod editor;
 mod flow;
 
 pub use body::Body;
-pub use editor::{BlockSpan, Editor, Splice};
+pub use editor::{BlockSpan, Cursor, Editor, Nodes, Observer, Splice};
 pub use flow::{Dominators, Flow};
 
 use crate::Term;
 
 crate::named_enum! {
     /// What an instruction does. Everything that it refers to, blocks included, is among its operands, which each
-    /// variant lists. The order is part of the wire form: add to the end.
+    /// variant lists. The order is part of the wire form: add to the end of the [portable](Op::PORTABLE) ones.
     Op {
         /// `callee, arguments...`
         Call = "call",
@@ -63,13 +63,48 @@ crate::named_enum! {
         Return = "return",
         /// No operands.
         Unreachable = "unreachable",
+        /// `function`: the function itself, which is thin: it has no captures and is not counted.
+        FunctionRef = "function_ref",
+        /// `function, captures...`: a closure with a count of one, which takes over a reference to each operand.
+        /// Calling it calls the function on the call's arguments and then the captures.
+        PartialApply = "partial_apply",
+        /// `function`: a closure with no captures.
+        ThinToThick = "thin_to_thick",
+        /// `type`: an empty box for a value of that type, with a count of one.
+        AllocBox = "alloc_box",
+        /// `box`: what the box holds. No count changes.
+        LoadBox = "load_box",
+        /// `box, value`: the box takes over a reference to the value, and forgets what it held without releasing it.
+        StoreBox = "store_box",
+        /// `value`: adds one to the count of a box or closure, or of each in a tuple. Other values have no count.
+        Retain = "retain",
+        /// `value`: undoes a `Retain`. A box or closure whose count reaches zero is freed, and releases what it holds.
+        Release = "release",
+        /// `value, operands...`: the same closure under another type, or the address inside a box.
+        View = "view",
+        /// `value`: a remark on a value, such as the end of its scope, which may go when the value does.
+        Note = "note",
+        /// `instruction`: one of the several results of the instruction that these follow, in order.
+        Part = "part",
+        /// Any values and blocks: a front end's own terminator.
+        Jump = "jump",
     }
 }
 
 impl Op {
+    /// The ops of the text and wire forms. The rest are for front ends with types of their own, such as SIL, whose
+    /// bodies are never inferred or interpreted.
+    pub const PORTABLE: &[Self] = Self::ALL.split_at(Self::View as usize).0;
+
+    /// Whether the instruction makes, reads or counts a closure or a box.
+    #[inline]
+    pub const fn is_ownership(self) -> bool {
+        Self::FunctionRef as u8 <= self as u8 && self as u8 <= Self::Release as u8
+    }
+
     /// Whether the instruction ends a block. Every block has exactly one such, as its last.
     pub const fn is_terminator(self) -> bool {
-        matches!(self, Self::Goto | Self::Branch | Self::Enter | Self::Return | Self::Unreachable)
+        matches!(self, Self::Goto | Self::Branch | Self::Enter | Self::Return | Self::Unreachable | Self::Jump)
     }
 }
 
@@ -122,6 +157,10 @@ bitflags::bitflags! {
         const TRANSPARENT = 1 << 11;
         /// On an overlay method: it gives what the method that it hides gives.
         const CONSISTENT_OVERLAY = 1 << 12;
+        /// On a closure: a call consumes neither it nor its captures. Otherwise it consumes both.
+        const GUARANTEED = 1 << 13;
+        /// On a method: it has a foreign calling convention, so it is never inlined.
+        const FOREIGN = 1 << 14;
     }
 }
 
@@ -155,7 +194,8 @@ pub struct Site {
 pub struct Instruction {
     pub op: Op,
     pub flags: Flags,
-    /// The type of the result; `Any` where it was not inferred or there is no result.
+    /// The type of the result; `Any` where it was not inferred or there is no result. A front end with types of its
+    /// own keeps the instruction's template here, as a symbol that passes carry along without reading.
     pub ty: Term,
     pub origin: Origin,
 }

@@ -4,12 +4,10 @@ use smallvec::SmallVec;
 
 use super::{
     Code,
-    machine::{MOST_VALUES, Machine},
+    machine::Machine,
     value::{Exception, Fault, Flow, Stop, Value, Values, known, require},
 };
-use crate::{Meaning, Node, Op, Operand, StaticParameter, Term, recurse};
-
-const DEEPEST_CALL: u32 = 2000;
+use crate::{Meaning, Node, Op, Operand, Origin, Place, StaticParameter, Term, recurse};
 
 /// A running body. Its values are on the machine's stack, from the offsets given here.
 pub(super) struct Frame<'c> {
@@ -21,6 +19,16 @@ pub(super) struct Frame<'c> {
     handlers: SmallVec<[u32; 4]>,
     /// The `Upsilon`s that have run, latest last.
     upsilons: Vec<u32>,
+}
+
+impl Frame<'_> {
+    /// Where an instruction was written, unless it is part of how the prelude calls a closure.
+    pub fn place(&self, index: u32) -> Option<Place> {
+        let Code { head, body, .. } = self.code;
+        let Origin { site, statement } = body.instruction(index).origin;
+        let method = site.checked_sub(1).map_or(head.key, |site| body.sites[site as usize].callee);
+        (head.namespace != Term::COUNTED).then_some(Place { method, statement })
+    }
 }
 
 enum Exit {
@@ -46,7 +54,7 @@ impl Machine<'_> {
         let arguments = self.stack.len();
         let (slots, results) = (arguments + count, arguments + count + code.body.slots.len());
         let end = results + code.body.instructions().len();
-        require(end <= MOST_VALUES, Stop::Unknown)?;
+        require(end <= self.most_values, Stop::Unknown)?;
         self.spend_in_bulk(end - arguments)?;
         self.stack.extend(call[..fixed].iter().copied().chain(tail));
         self.stack.resize(end, Value::Undefined);
@@ -59,7 +67,7 @@ impl Machine<'_> {
 
     /// Runs `work` one call deeper.
     pub(super) fn nested(&mut self, work: impl FnOnce(&mut Self) -> Flow<Value>) -> Flow<Value> {
-        require(self.depth < DEEPEST_CALL, Stop::Unknown)?;
+        require(self.depth < self.deepest_call, Stop::Unknown)?;
         self.depth += 1;
         let result = recurse(|| work(self));
         self.depth -= 1;
@@ -75,6 +83,7 @@ impl Machine<'_> {
                 Err(Stop::Throw(exception)) => {
                     let handler = frame.handlers.pop().ok_or(Stop::Throw(exception))?;
                     self.exceptions.push(exception);
+                    self.stopped_at = None;
                     (previous, block) = (None, handler);
                 }
                 Err(Stop::Unknown) => return Err(Stop::Unknown),
@@ -98,7 +107,7 @@ impl Machine<'_> {
 
         let last = range.end - 1;
         for index in range.start + phis.len() as u32..last {
-            let value = self.step(frame, index)?;
+            let value = self.step(frame, index).inspect_err(|_| self.note_stop(frame, index))?;
             self.assign(frame, index, value)?;
         }
 
@@ -138,10 +147,14 @@ impl Machine<'_> {
     fn step(&mut self, frame: &mut Frame<'_>, index: u32) -> Flow<Value> {
         let body = frame.code.body;
         match (body.instruction(index).op, body.operands(index)) {
-            (Op::Call, call) => return self.read_all(frame, call).and_then(|call| self.call(&call)),
+            (Op::Call, call) => {
+                let call = self.read_all(frame, call)?;
+                return self.check_callee(call[0]).and_then(|()| self.call(&call));
+            }
             (Op::Invoke, &[Operand::Constant(instance), ref call @ ..]) => {
                 let Node::Instance { method, .. } = self.universe[instance] else { return Err(Stop::Unknown) };
-                return self.read_all(frame, call).and_then(|call| self.call_method(&call, Some(method)));
+                let call = self.read_all(frame, call)?;
+                return self.check_callee(call[0]).and_then(|()| self.call_method(&call, Some(method)));
             }
             (Op::New, &[ty, ref fields @ ..]) => {
                 let (ty, fields) = (self.read(frame, ty)?, self.read_all(frame, fields)?);
@@ -183,9 +196,17 @@ impl Machine<'_> {
                 let handled = self.read(frame, enter)?.as_int()?;
                 self.exceptions.truncate(handled as usize);
             }
+            (op, operands) if op.is_ownership() => {
+                return self.read_all(frame, operands).and_then(|values| self.ownership(frame, index, &values));
+            }
             _ => return Err(Stop::Unknown),
         }
         Ok(Value::Undefined)
+    }
+
+    #[cold]
+    fn note_stop(&mut self, frame: &Frame<'_>, index: u32) {
+        self.stopped_at = self.stopped_at.or(frame.place(index));
     }
 
     #[inline]

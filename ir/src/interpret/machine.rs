@@ -2,14 +2,16 @@
 
 use super::{
     Host,
+    ownership::Counts,
     value::{Exception, Flow, Span, Stop, Value, Values, known, require},
 };
-use crate::{Node, Term, Terms, TypeName, Universe, recurse};
+use crate::{Node, Place, Term, Terms, TypeName, Universe, recurse};
 
-/// How many values the heap may hold, and likewise the stack. Nothing is freed during a run.
-pub(super) const MOST_VALUES: usize = 1 << 20;
+/// How many values the heap may hold in a fold, and likewise the stack. No place is reused during a run.
+const MOST_VALUES: usize = 1 << 20;
 /// The most elements in a tuple or a call, which bounds the width of the types that a run makes.
 pub(super) const MOST_ELEMENTS: usize = 1 << 12;
+const DEEPEST_CALL: u32 = 2000;
 const DEEPEST_TYPE: u32 = 200;
 
 pub(super) struct Machine<'a> {
@@ -26,12 +28,32 @@ pub(super) struct Machine<'a> {
     pub variables: Vec<Term>,
     /// The constants whose bytes were copied to the heap to be pointed at.
     pub pinned: Vec<(Term, Span)>,
+    pub most_values: usize,
+    pub deepest_call: u32,
+    pub counts: Counts,
+    /// The instruction at which the run first gave up or last threw.
+    pub stopped_at: Option<Place>,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(universe: &'a Universe, host: &'a mut dyn Host, steps: u32) -> Self {
-        let (heap, stack, exceptions, variables, pinned) = Default::default();
-        Self { universe, host, steps, depth: 0, heap, stack, exceptions, variables, pinned }
+        let (heap, stack, exceptions, variables, pinned, counts, stopped_at) = Default::default();
+        let (most_values, deepest_call) = (MOST_VALUES, DEEPEST_CALL);
+        Self {
+            universe,
+            host,
+            steps,
+            depth: 0,
+            heap,
+            stack,
+            exceptions,
+            variables,
+            pinned,
+            most_values,
+            deepest_call,
+            counts,
+            stopped_at,
+        }
     }
 
     #[inline]
@@ -48,7 +70,7 @@ impl<'a> Machine<'a> {
     /// An object with nothing assigned.
     pub fn reserve(&mut self, ty: Term, length: usize) -> Flow<Span> {
         let start = self.heap.len();
-        require(length < MOST_VALUES - start, Stop::Unknown)?;
+        require(length < self.most_values - start, Stop::Unknown)?;
         self.spend_in_bulk(length)?;
         // Even an empty object takes a place, so that its start is its own.
         self.heap.resize(start + length.max(1), Value::Undefined);

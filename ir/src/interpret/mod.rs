@@ -15,13 +15,16 @@ mod frame;
 mod identity;
 mod machine;
 mod memory;
+mod ownership;
 mod pointer;
 mod reflection;
+mod report;
 mod value;
 
 use std::sync::Arc;
 
 pub use foreign::CLIENT_FOREIGN_CALLS;
+pub use report::{Allowance, Ending, Misuse, MisuseKind, Object, Report, interpret_and_report};
 
 use self::{
     machine::Machine,

@@ -20,6 +20,14 @@ use crate::{Intrinsic, TypeName};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Term(u32);
 
+impl Term {
+    /// A small number for indexing side tables. It must never reach output, an ordering or a stored key.
+    #[inline]
+    pub const fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 pub type Terms = SmallVec<[Term; 4]>;
 
 /// A type variable's name and bounds. The name is a symbol and has no effect on subtyping.

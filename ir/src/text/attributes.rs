@@ -16,6 +16,8 @@ pub(super) const FLAGS: &[(&str, Flags)] = &[
     ("terminates_locally", Flags::TERMINATES_LOCALLY),
     ("no_return_type_call", Flags::NO_RETURN_TYPE_CALL),
     ("consistent_overlay", Flags::CONSISTENT_OVERLAY),
+    ("guaranteed", Flags::GUARANTEED),
+    ("foreign", Flags::FOREIGN),
 ];
 
 /// A method's name unless `@name` gives another: that of the function or type that it is called through.

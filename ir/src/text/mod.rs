@@ -12,7 +12,7 @@ mod syntax;
 use std::sync::Arc;
 
 use lower::Lowering;
-pub use print::{Listing, print_module};
+pub use print::{Listing, print_instruction, print_module};
 pub use report::{TextError, render_error};
 
 use crate::{Definitions, Scope, Term, Universe};
@@ -39,13 +39,24 @@ pub fn parse_term(universe: &Universe, scope: &dyn Scope, text: &str) -> Result<
     parse_alone(universe, scope, "<term>", text, |lowering, expr| lowering.constant(expr))
 }
 
-fn parse_alone(
+/// Reads a call on constants, such as `norm(3.0, 4.0)`, as the function and its arguments.
+pub fn parse_call(universe: &Universe, scope: &dyn Scope, text: &str) -> Result<Vec<Term>, TextError> {
+    parse_alone(universe, scope, "<call>", text, |lowering, expr| match &expr.form {
+        syntax::Form::Call(function, arguments) => {
+            let values = [&**function].into_iter().chain(arguments).map(|value| lowering.constant(value));
+            values.collect::<report::Result<Vec<_>>>()
+        }
+        _ => report::fault(expr.position, "expected a call, such as `main(1, 2.0)`"),
+    })
+}
+
+fn parse_alone<T>(
     universe: &Universe,
     scope: &dyn Scope,
     path: &str,
     text: &str,
-    lower: for<'a> fn(&mut Lowering<'a>, &'a syntax::Expr<'a>) -> report::Result<Term>,
-) -> Result<Term, TextError> {
+    lower: for<'a> fn(&mut Lowering<'a>, &'a syntax::Expr<'a>) -> report::Result<T>,
+) -> Result<T, TextError> {
     let file = Arc::from(path);
     let parsed = parse::expression(universe, text);
     let lowered = parsed.and_then(|expr| lower(&mut Lowering::new(universe, scope, Arc::clone(&file)), &expr));

@@ -1,5 +1,6 @@
 //! The text form, the verifier and the linker, driven by text.
 
+mod editor;
 mod errors;
 mod flow;
 mod identity;
@@ -17,7 +18,7 @@ fn the_fixture_uses_every_op_and_flag() {
     let methods = world.accept(EVERYTHING).methods;
     let sources = methods.iter().filter_map(|method| method.source(&world.universe));
     let instructions: Vec<_> = sources.flat_map(|source| source.body.instructions()).collect();
-    for &op in Op::ALL {
+    for &op in Op::PORTABLE {
         assert!(instructions.iter().any(|instruction| instruction.op == op), "{op:?}");
     }
     let flags = instructions.iter().map(|it| it.flags).chain(methods.iter().map(|it| it.head.flags));

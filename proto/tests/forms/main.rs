@@ -114,8 +114,8 @@ fn a_hidden_type_is_written_with_its_identity() {
 
 #[test]
 fn ops_have_the_numbers_and_names_of_the_schema() {
-    for (number, op) in (1..).zip(inferry_ir::Op::ALL) {
+    for (number, op) in (1..).zip(inferry_ir::Op::PORTABLE) {
         let name = v1::Op::try_from(number).unwrap().as_str_name();
-        assert_eq!(name["OP_".len()..].replace('_', "").to_lowercase(), op.name());
+        assert_eq!(name["OP_".len()..].replace('_', "").to_lowercase(), op.name().replace('_', ""));
     }
 }

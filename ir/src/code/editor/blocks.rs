@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Editor, State};
+use super::{Editor, Observer, State};
 use crate::{Instruction, Op, Operand, Term};
 
 /// A block of an editor, as [`Editor::prune`] found it. Edits to control flow outdate it.
@@ -14,24 +14,7 @@ pub struct BlockSpan {
     pub entries: u32,
 }
 
-impl Editor {
-    /// The labels that a terminator names.
-    pub fn targets(&self, terminator: u32) -> impl DoubleEndedIterator<Item = u32> {
-        self.raw_operands(terminator).iter().filter_map(|operand| match operand {
-            Operand::Block(label) => Some(*label),
-            _ => None,
-        })
-    }
-
-    /// The first instruction of a block that is not a phi of either kind.
-    pub fn after_phis(&self, label: u32) -> u32 {
-        let mut id = self.next(label);
-        while matches!(self.instruction(id).op, Op::Phi | Op::PhiC) {
-            id = self.next(id);
-        }
-        id
-    }
-
+impl<O: Observer> Editor<O> {
     /// Settles branches on constants, erases the blocks that cannot be reached, drops the phi edges that went with
     /// them and replaces phis that have one value left. Returns the remaining blocks in reverse postorder, with the
     /// first target of a terminator next where that is possible.
@@ -40,8 +23,8 @@ impl Editor {
         if blocks.len() == 1 {
             return blocks;
         }
-        // Each label's `len` holds its position in `blocks` for as long as this runs.
-        let position = |editor: &Self, label: u32| editor.entries[label as usize].len as usize;
+        // A label has no operands, so its `start` is free to hold its position in `blocks`.
+        let position = |editor: &Self, label: u32| editor.entries[label as usize].start as usize;
         let mut postorder = Vec::with_capacity(blocks.len());
         let mut pending = vec![(0, false)];
         let mut visited = vec![false; blocks.len()];
@@ -58,7 +41,6 @@ impl Editor {
             }
         }
         for (block, visited) in blocks.iter().zip(visited) {
-            self.entries[block.label as usize].len = 0;
             if !visited {
                 self.erase_block(*block);
             }
@@ -70,16 +52,16 @@ impl Editor {
 
     fn list_blocks(&mut self) -> Vec<BlockSpan> {
         let mut blocks = Vec::new();
-        let mut label = Self::ENTRY;
+        let mut label = Editor::ENTRY;
         loop {
             let mut terminator = self.next(label);
             while !self.instruction(terminator).op.is_terminator() {
                 terminator = self.next(terminator);
             }
-            self.entries[label as usize].len = blocks.len() as u32;
+            self.nodes.entries[label as usize].start = blocks.len() as u32;
             blocks.push(BlockSpan { label, terminator, entries: 0 });
             label = self.next(terminator);
-            if label == Self::ENTRY {
+            if label == Editor::ENTRY {
                 return blocks;
             }
         }
@@ -150,9 +132,6 @@ impl Editor {
             }
             id = self.next(id);
         }
-        for pi in narrowing {
-            self.unlink(pi);
-            self.place(pi, end);
-        }
+        narrowing.into_iter().for_each(|pi| self.relocate(pi, end));
     }
 }

@@ -1,13 +1,18 @@
 //! From an editor back to the compact form.
 
-use super::{BlockSpan, Editor};
+use super::{BlockSpan, Editor, Observer};
 use crate::{Body, Instruction, Op, Operand, Origin, Site, Term};
 
-impl Editor {
+impl<O: Observer> Editor<O> {
     /// The body, with its blocks in the order of `blocks`, which [`Editor::prune`] gave since control flow last
     /// changed. A block that only one jump leads to is merged into the block before. The first target of a `Branch`
     /// or `Enter` is always the next block, and is not also its second.
-    pub fn finish(mut self, blocks: &[BlockSpan]) -> Body {
+    pub fn finish(self, blocks: &[BlockSpan]) -> Body {
+        self.finish_observed(blocks).0
+    }
+
+    /// As [`Editor::finish`], and gives back the observer.
+    pub fn finish_observed(mut self, blocks: &[BlockSpan]) -> (Body, O) {
         // The instructions to keep, and for each id its index, or for a label or terminator its block's.
         let mut order = Vec::with_capacity(self.entries.len());
         let mut index = vec![0; self.entries.len() + 2 * blocks.len()];
@@ -28,10 +33,12 @@ impl Editor {
             };
             let follows = blocks.get(at + 1).filter(|next| Some(next.label) == first);
             let has_phis = |next: &BlockSpan| self.after_phis(next.label) != self.next(next.label);
-            if second.is_none() && follows.is_some_and(|next| next.entries == 1 && !has_phis(next)) {
+            let op = self.instruction(id).op;
+            if op == Op::Goto && follows.is_some_and(|next| next.entries == 1 && !has_phis(next)) {
                 continue;
             }
-            let detour = (second.is_some() && (follows.is_none() || first == second)).then(|| self.add_detour(id));
+            let falls_through = matches!(op, Op::Branch | Op::Enter);
+            let detour = (falls_through && (follows.is_none() || first == second)).then(|| self.add_detour(id));
             for (label, terminator) in [(None, id)].into_iter().chain(detour.map(|(label, jump)| (Some(label), jump))) {
                 label.into_iter().for_each(|label| block_of[label as usize] = block_count);
                 (index[terminator as usize], block_of[terminator as usize]) = (order.len() as u32, block_count);
@@ -58,7 +65,7 @@ impl Editor {
             body.push(instruction, renumbered);
         }
         body.slots = self.slots;
-        body
+        (body, self.observer)
     }
 
     /// Sends a terminator's first edge through a new block that only jumps. Returns its label and its jump.

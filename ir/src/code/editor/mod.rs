@@ -6,66 +6,83 @@
 
 mod blocks;
 mod finish;
+mod nodes;
+mod observer;
 mod splice;
+mod uses;
 
 pub use blocks::BlockSpan;
+pub use nodes::{Cursor, Nodes};
+use nodes::{Entry, State};
+pub use observer::Observer;
 pub use splice::Splice;
+use uses::Uses;
 
 use super::{Body, Flags, Instruction, Op, Operand, Origin, Site};
 use crate::Term;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    Live,
-    Label,
-    Erased,
-    /// Erased, and its uses mean this operand. They are updated when they are next read.
-    Replaced(Operand),
-}
-
-#[derive(Clone, Copy)]
-struct Entry {
-    instruction: Instruction,
-    start: u32,
-    len: u32,
-    previous: u32,
-    next: u32,
-    state: State,
-}
-
-pub struct Editor {
-    entries: Vec<Entry>,
-    operands: Vec<Operand>,
+pub struct Editor<O = ()> {
+    nodes: Nodes,
     pub slots: Vec<Term>,
     pub sites: Vec<Site>,
+    pub observer: O,
+    uses: Option<Box<Uses>>,
+    /// See [`Editor::erase_later`].
+    doomed: Vec<u32>,
+    changed: bool,
+}
+
+impl<O> std::ops::Deref for Editor<O> {
+    type Target = Nodes;
+
+    #[inline]
+    fn deref(&self) -> &Nodes {
+        &self.nodes
+    }
 }
 
 impl Editor {
     /// The entry block's label. The list is a ring, so inserting before this node appends.
-    pub const ENTRY: u32 = 0;
+    pub const ENTRY: u32 = nodes::ENTRY;
 
     pub fn with_capacity(instructions: usize) -> Self {
-        let mut editor = Self {
-            entries: Vec::with_capacity(instructions + 1),
-            operands: Vec::with_capacity(instructions * 3),
-            slots: Vec::new(),
-            sites: Vec::new(),
-        };
+        let nodes =
+            Nodes { entries: Vec::with_capacity(instructions + 1), operands: Vec::with_capacity(instructions * 3) };
+        let (slots, sites, doomed) = Default::default();
+        let mut editor = Self { nodes, slots, sites, observer: (), uses: None, doomed, changed: false };
         editor.new_label();
         editor
     }
 
+    /// The instructions get ids from 1, in order, and then the labels of the blocks after the first.
     pub fn load(body: &Body) -> Self {
         let mut editor = Self::with_capacity(body.instructions().len() * 2);
         editor.copy_in(body, Self::ENTRY, |operand| operand, |instruction| instruction);
         editor.slots.clone_from(&body.slots);
         editor.sites.clone_from(&body.sites);
+        editor.changed = false;
         editor
     }
+}
 
-    /// One more than the highest id so far.
-    pub fn id_count(&self) -> usize {
-        self.entries.len()
+impl<O: Observer> Editor<O> {
+    /// The same editor with another observer, which is made from the present one.
+    pub fn observed<P: Observer>(self, observer: impl FnOnce(O) -> P) -> Editor<P> {
+        let Self { nodes, slots, sites, observer: before, uses, doomed, changed } = self;
+        Editor {
+            nodes,
+            slots,
+            sites,
+            observer: observer(before),
+            uses: uses.filter(|_| P::IS_PRESENT),
+            doomed,
+            changed,
+        }
+    }
+
+    /// Whether anything was edited since the body was loaded or this was last asked.
+    pub fn take_changed(&mut self) -> bool {
+        std::mem::take(&mut self.changed)
     }
 
     /// A label that is not yet in the list, so that jumps can name it before it is [placed](Editor::place).
@@ -73,13 +90,23 @@ impl Editor {
         self.allocate(Instruction::new(Op::Unreachable, Origin::default()), [], State::Label)
     }
 
-    /// Links a new label or a detached instruction into the list.
+    /// Links a new label into the list.
     #[inline]
     pub fn place(&mut self, id: u32, before: u32) {
-        let previous = std::mem::replace(&mut self.entries[before as usize].previous, id);
-        self.entries[previous as usize].next = id;
-        let entry = &mut self.entries[id as usize];
+        let entries = &mut self.nodes.entries;
+        let previous = std::mem::replace(&mut entries[before as usize].previous, id);
+        entries[previous as usize].next = id;
+        let entry = &mut entries[id as usize];
         (entry.previous, entry.next) = (previous, before);
+        self.changed = true;
+    }
+
+    /// Moves an instruction. Its uses stay.
+    pub fn relocate(&mut self, id: u32, before: u32) {
+        if id != before {
+            self.unlink(id);
+            self.place(id, before);
+        }
     }
 
     #[inline]
@@ -91,24 +118,39 @@ impl Editor {
     ) -> u32 {
         let id = self.allocate(instruction, operands, State::Live);
         self.place(id, before);
+        self.announce(id);
         id
     }
 
     #[inline]
     pub fn append(&mut self, instruction: Instruction, operands: impl IntoIterator<Item = Operand>) -> u32 {
-        self.insert(Self::ENTRY, instruction, operands)
+        self.insert(Editor::ENTRY, instruction, operands)
     }
 
     /// Changes an instruction in place, so that its uses stay.
     pub fn rewrite(&mut self, id: u32, instruction: Instruction, operands: impl IntoIterator<Item = Operand>) {
-        let start = self.operands.len() as u32;
-        self.operands.extend(operands);
-        let entry = &mut self.entries[id as usize];
-        (entry.instruction, entry.start, entry.len) = (instruction, start, self.operands.len() as u32 - start);
+        let Nodes { entries, operands: all } = &mut self.nodes;
+        let start = all.len() as u32;
+        all.extend(operands);
+        let entry = &mut entries[id as usize];
+        (entry.start, entry.len) = (start, all.len() as u32 - start);
+        if let Some((uses, nodes)) = self.tracked() {
+            uses.add_all(nodes, id);
+        }
+        self.set_instruction(id, instruction);
+    }
+
+    /// As [`Editor::rewrite`], with the operands that it has.
+    #[inline]
+    pub fn set_instruction(&mut self, id: u32, instruction: Instruction) {
+        self.nodes.entries[id as usize].instruction = instruction;
+        self.changed = true;
+        self.observer.rewritten(&self.nodes, id);
     }
 
     pub fn add_flags(&mut self, id: u32, flags: Flags) {
-        self.entries[id as usize].instruction.flags |= flags;
+        let instruction = *self.instruction(id);
+        self.set_instruction(id, Instruction { flags: instruction.flags | flags, ..instruction });
     }
 
     pub fn set_operands(&mut self, id: u32, operands: impl IntoIterator<Item = Operand>) {
@@ -116,38 +158,34 @@ impl Editor {
     }
 
     pub fn set_operand(&mut self, id: u32, position: usize, operand: Operand) {
-        self.operands[self.entries[id as usize].start as usize + position] = operand;
+        let at = self.entries[id as usize].start as usize + position;
+        self.changed |= self.nodes.operands[at] != operand;
+        self.update_use(id, at, operand);
     }
 
-    /// Removes a node that nothing which stays refers to. [`Editor::next`] of it still leads on.
+    /// Removes a node that nothing which stays refers to.
     pub fn erase(&mut self, id: u32) {
-        self.unlink(id);
-        self.entries[id as usize].state = State::Erased;
+        self.remove(id, State::Erased);
     }
 
-    /// Erases an instruction and makes all its uses mean `operand`.
+    /// Erases an instruction and makes all its uses mean `operand`. This takes constant time unless uses are tracked.
     pub fn replace(&mut self, id: u32, operand: Operand) {
         let operand = self.resolve(operand);
-        self.unlink(id);
         // Only code that cannot run defines a value as itself.
         let is_itself = operand == Operand::Result(id);
-        self.entries[id as usize].state = State::Replaced(if is_itself { Operand::UNDEFINED } else { operand });
+        self.remove(id, State::Replaced(if is_itself { Operand::UNDEFINED } else { operand }));
     }
 
-    #[inline]
-    pub fn next(&self, id: u32) -> u32 {
-        self.entries[id as usize].next
-    }
-
-    /// Whether `id` is an instruction that is still in the list.
-    #[inline]
-    pub fn is_live(&self, id: u32) -> bool {
-        self.entries[id as usize].state == State::Live
-    }
-
-    #[inline]
-    pub fn instruction(&self, id: u32) -> &Instruction {
-        &self.entries[id as usize].instruction
+    /// Erases an instruction and replaces its [results](Nodes::results) by `values`, pairwise. Results past the last
+    /// value become undefined.
+    pub fn replace_results(&mut self, id: u32, values: &[Operand]) {
+        let results: smallvec::SmallVec<[u32; 4]> = self.results(id).collect();
+        for (at, result) in results.into_iter().enumerate() {
+            self.replace(result, values.get(at).copied().unwrap_or(Operand::UNDEFINED));
+        }
+        if self.is_live(id) {
+            self.erase(id);
+        }
     }
 
     /// An instruction's operands, after all replacements so far.
@@ -156,82 +194,75 @@ impl Editor {
         let Entry { start, len, .. } = self.entries[id as usize];
         let range = start as usize..(start + len) as usize;
         for at in range.clone() {
-            self.operands[at] = self.resolve(self.operands[at]);
+            let operand = self.nodes.operands[at];
+            if self.replacement(operand).is_some() {
+                let operand = self.resolve(operand);
+                self.update_use(id, at, operand);
+            }
         }
-        &self.operands[range]
+        self.nodes.operands.get(range).unwrap_or_default()
     }
 
     /// What `operand` means after all replacements so far.
     #[inline]
-    pub fn resolve(&mut self, operand: Operand) -> Operand {
-        let replacement = |entries: &[Entry], operand| match operand {
-            Operand::Result(id) => match entries[id as usize].state {
-                State::Replaced(next) => Some((id, next)),
-                _ => None,
-            },
-            _ => None,
-        };
-        let mut last = operand;
-        while let Some((_, next)) = replacement(&self.entries, last) {
-            last = next;
-        }
-        let mut step = operand;
-        while let Some((id, next)) = replacement(&self.entries, step) {
-            self.entries[id as usize].state = State::Replaced(last);
-            step = next;
+    pub fn resolve(&mut self, mut operand: Operand) -> Operand {
+        let last = self.meaning(operand);
+        while let Some((id, next)) = self.replacement(operand) {
+            self.nodes.entries[id as usize].state = State::Replaced(last);
+            operand = next;
         }
         last
     }
 
-    /// Erases the removable instructions whose results nothing else needs, dead cycles included.
-    pub fn remove_unused(&mut self, removable: impl Fn(&Instruction) -> bool) {
-        let mut needed = vec![false; self.entries.len()];
-        let mut pending = Vec::new();
-        let mut id = self.entries[Self::ENTRY as usize].previous;
-        while id != Self::ENTRY {
-            let entry = &self.entries[id as usize];
-            let previous = entry.previous;
-            if !needed[id as usize] && (entry.instruction.op.is_terminator() || !removable(&entry.instruction)) {
-                needed[id as usize] = true;
-                pending.push(id);
-                while let Some(user) = pending.pop() {
-                    for operand in self.operands(user) {
-                        if let &Operand::Result(used) = operand
-                            && !std::mem::replace(&mut needed[used as usize], true)
-                        {
-                            pending.push(used);
-                        }
-                    }
-                }
+    #[inline]
+    fn update_use(&mut self, user: u32, at: usize, new: Operand) {
+        let old = std::mem::replace(&mut self.nodes.operands[at], new);
+        if O::IS_PRESENT && old != new {
+            if let Some((uses, nodes)) = self.tracked() {
+                uses.add(nodes, user, new);
             }
-            id = previous;
+            self.observer.use_changed(&self.nodes, user, old, new);
         }
-        let mut id = self.next(Self::ENTRY);
-        while id != Self::ENTRY {
-            if !needed[id as usize] {
-                self.erase(id);
-            }
-            id = self.next(id);
+    }
+
+    #[inline]
+    fn announce(&mut self, id: u32) {
+        if let Some((uses, nodes)) = self.tracked() {
+            uses.add_all(nodes, id);
+        }
+        self.observer.inserted(&self.nodes, id);
+    }
+
+    #[inline]
+    fn remove(&mut self, id: u32, state: State) {
+        let is_reported = O::IS_PRESENT && self.is_live(id);
+        if is_reported {
+            self.observer.erasing(&self.nodes, id);
+        }
+        let users = (state != State::Erased && self.tracked().is_some()).then(|| self.tracked_users(id));
+        self.unlink(id);
+        self.nodes.entries[id as usize].state = state;
+        self.changed = true;
+        users.into_iter().flatten().for_each(|user| _ = self.operands(user));
+        if is_reported {
+            self.observer.erased(&self.nodes, id);
         }
     }
 
     #[inline]
     fn allocate(&mut self, instruction: Instruction, operands: impl IntoIterator<Item = Operand>, state: State) -> u32 {
-        let (id, start) = (self.entries.len() as u32, self.operands.len() as u32);
-        self.operands.extend(operands);
-        let len = self.operands.len() as u32 - start;
-        self.entries.push(Entry { instruction, start, len, previous: id, next: id, state });
+        let Nodes { entries, operands: all } = &mut self.nodes;
+        let (id, start) = (entries.len() as u32, all.len() as u32);
+        all.extend(operands);
+        entries.push(Entry { instruction, start, len: all.len() as u32 - start, previous: id, next: id, state });
         id
     }
 
+    #[inline]
     fn unlink(&mut self, id: u32) {
-        let Entry { previous, next, .. } = self.entries[id as usize];
-        self.entries[previous as usize].next = next;
-        self.entries[next as usize].previous = previous;
-    }
-
-    fn raw_operands(&self, id: u32) -> &[Operand] {
-        let Entry { start, len, .. } = self.entries[id as usize];
-        &self.operands[start as usize..(start + len) as usize]
+        let entries = &mut self.nodes.entries;
+        let Entry { previous, next, .. } = entries[id as usize];
+        entries[previous as usize].next = next;
+        entries[next as usize].previous = previous;
     }
 }

@@ -181,12 +181,13 @@ impl<'t> Parser<'_, 't> {
     }
 
     fn action(&mut self) -> Result<Action<'t>> {
-        let Some(op) = Op::from_name(self.keyword()) else { return self.expression().map(Action::Evaluate) };
+        let op = Op::from_name(self.keyword()).filter(|op| Op::PORTABLE.contains(op));
+        let Some(op) = op else { return self.expression().map(Action::Evaluate) };
         self.next += 1;
         let mut operands = Vec::new();
         match op {
             Op::Call => return self.expression().map(Action::Evaluate),
-            Op::Invoke | Op::New | Op::SplatNew | Op::Opaque => {
+            Op::Invoke | Op::New | Op::SplatNew | Op::Opaque | Op::PartialApply => {
                 let call = self.postfix()?;
                 let Form::Call(callee, arguments) = call.form else { return self.expected("`(`") };
                 if op == Op::Invoke {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Printer;
 use crate::{
-    Body, Flags, Node, Op, Operand, Origin, Term, TypeName, Universe,
+    Body, Flags, Instruction, Node, Op, Operand, Origin, Term, TypeName, Universe,
     text::{
         attributes::FLAGS,
         lexer::{Name, is_identifier},
@@ -53,6 +53,11 @@ impl Listing<'_> {
     }
 }
 
+/// One instruction as a [`Listing`] shows it, if it is at `index`. It must use no slot.
+pub fn print_instruction(universe: &Universe, index: u32, instruction: Instruction, operands: &[Operand]) -> String {
+    Printer::brief(universe).written(|printer| printer.statement(index, instruction, operands, &[]))
+}
+
 impl Printer<'_> {
     pub(super) fn flags(&mut self, flags: Flags) {
         FLAGS.iter().filter(|(_, flag)| flags.contains(*flag)).for_each(|(name, _)| put!(self, "@{name} "));
@@ -85,7 +90,9 @@ impl Printer<'_> {
                 self.text(":\n");
             }
             for index in body.block(block) {
-                let line = self.written(|printer| printer.statement(body, index, &slots));
+                let line = self.written(|printer| {
+                    printer.statement(index, *body.instruction(index), body.operands(index), &slots)
+                });
                 match comment(body.instruction(index).origin).as_str() {
                     "" => put!(self, "    {line}\n"),
                     comment => put!(self, "    {line:COMMENT_COLUMN$} # {comment}\n"),
@@ -94,8 +101,7 @@ impl Printer<'_> {
         }
     }
 
-    fn statement(&mut self, body: &Body, index: u32, slots: &[Name]) {
-        let (instruction, operands) = (*body.instruction(index), body.operands(index));
+    fn statement(&mut self, index: u32, instruction: Instruction, operands: &[Operand], slots: &[Name]) {
         let (op, exact) = (instruction.op, self.exact.is_some());
         let typed = if exact { instruction.ty != Term::ANY } else { op.has_value() };
         if typed || op.has_value() || matches!(op, Op::Enter | Op::Upsilon) {
@@ -106,7 +112,8 @@ impl Printer<'_> {
             }
             self.text(" = ");
         }
-        self.flags(if exact { instruction.flags } else { instruction.flags & (Flags::INBOUNDS | Flags::NOINLINE) });
+        let shown = if exact { Flags::all() } else { Flags::INBOUNDS | Flags::NOINLINE | Flags::GUARANTEED };
+        self.flags(instruction.flags & shown);
         if exact && instruction.origin != (Origin { site: 0, statement: index + 1 }) {
             put!(self, "@at({}, {}) ", instruction.origin.site, instruction.origin.statement);
         }
@@ -119,7 +126,7 @@ impl Printer<'_> {
                 self.text(" as ");
                 self.instance(instance);
             }
-            (Op::Call | Op::New | Op::SplatNew | Op::Opaque, _) => self.call(operands, slots),
+            (Op::Call | Op::New | Op::SplatNew | Op::Opaque | Op::PartialApply, _) => self.call(operands, slots),
             (Op::Phi, _) => self.list("", operands.as_chunks().0, "", |printer, &[block, value]| {
                 printer.operand(block, slots);
                 printer.text(" => ");

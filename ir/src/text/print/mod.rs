@@ -11,7 +11,7 @@ mod body;
 mod module;
 mod terms;
 
-pub use body::Listing;
+pub use body::{Listing, print_instruction};
 use module::ExactNames;
 pub use module::print_module;
 
