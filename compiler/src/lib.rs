@@ -29,7 +29,7 @@ pub use error::{Error, Need};
 pub use inferry_ir::Place;
 pub use job::{Answer, Answers, Goal, Job, Pass, Statistics};
 pub use run::Stage;
-pub use watch::{Change, ChangeKind, Edits, Watch, Watched};
+pub use watch::{Change, ChangeKind, Changes, Edits, Watch, Watched};
 pub use world::World;
 
 use crate::{
@@ -216,7 +216,7 @@ impl Compiler {
     }
 
     /// What each pass does to a result's code. The first list, under [`Pass::Infer`], is the code that they start from.
-    pub fn changes(&self, compiled: &Compiled) -> Result<Vec<(Pass, Vec<Change>)>, Error> {
+    pub fn changes(&self, compiled: &Compiled) -> Result<Changes, Error> {
         Optimizer::new(self, &mut Statistics::default()).changes(compiled.instance)
     }
 

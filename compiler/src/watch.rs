@@ -2,6 +2,8 @@
 
 use inferry_ir::{Editor, Instruction, Nodes, Observer, Operand};
 
+use crate::Pass;
+
 /// An editor as passes use it.
 pub type Watched = Editor<Watch>;
 
@@ -41,6 +43,9 @@ pub struct Change {
     pub instruction: Instruction,
     pub operands: Vec<Operand>,
 }
+
+/// What each pass did, in the order in which they ran.
+pub type Changes = Vec<(Pass, Vec<Change>)>;
 
 impl Change {
     /// A line of a diff, given the instruction as text.

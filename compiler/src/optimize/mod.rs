@@ -23,7 +23,7 @@ use targets::Targets;
 use transparent::{Flattening, Wanted};
 
 use crate::{
-    Change, Compiler, Error, Pass, Remark, Statistics, Watch,
+    Changes, Compiler, Error, Pass, Remark, Statistics, Watch,
     cache::InstanceId,
     infer::Typed,
     lattice::{Fact, Lattice},
@@ -63,7 +63,7 @@ pub(crate) struct Optimizer<'a> {
     /// The pass that time is being charged to, and since when.
     clock: (Pass, Instant),
     /// The instance whose changes are listed, and the list.
-    log: Option<(InstanceId, Vec<(Pass, Vec<Change>)>)>,
+    log: Option<(InstanceId, Changes)>,
 }
 
 impl<'a> Optimizer<'a> {
@@ -100,7 +100,7 @@ impl<'a> Optimizer<'a> {
     }
 
     /// Makes an instance's code again, and lists what each pass does to it.
-    pub fn changes(mut self, id: InstanceId) -> Result<Vec<(Pass, Vec<Change>)>, Error> {
+    pub fn changes(mut self, id: InstanceId) -> Result<Changes, Error> {
         let partial = self.flattened(id)?.filter(|code| code.shape.postponed > 0);
         self.log = Some((id, Vec::new()));
         self.make(id, None)?;
