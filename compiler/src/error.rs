@@ -41,7 +41,28 @@ pub struct Need {
     pub question: Term,
 }
 
+/// Of a longer chain of calls, this many at each end get a note.
+const NOTED_CALLS: usize = 32;
+
 impl Error {
+    /// The calls that the error is about, innermost first, each with what to say there.
+    pub fn notes(&self) -> Vec<(Place, String)> {
+        let (first, calls) = match self {
+            Self::TransparentCycle { calls } => ("this call closes the cycle", calls),
+            Self::TooLarge { calls, .. } => ("this call passes the limit", calls),
+            _ => return Vec::new(),
+        };
+        let skipped = NOTED_CALLS..calls.len().saturating_sub(NOTED_CALLS);
+        let note = |at: usize| match at {
+            0 => first.to_owned(),
+            _ if at == skipped.end && !skipped.is_empty() => {
+                format!("while inlining here, through {} more calls", skipped.len())
+            }
+            _ => "while inlining here".to_owned(),
+        };
+        (0..calls.len()).filter(|at| !skipped.contains(at)).map(|at| (calls[at], note(at))).collect()
+    }
+
     /// The same error, met while inlining these calls.
     pub(crate) fn within(mut self, outer: Vec<Place>) -> Self {
         if let Self::TransparentCycle { calls } | Self::TooLarge { calls, .. } = &mut self {

@@ -29,7 +29,7 @@ pub use error::{Error, Need};
 pub use inferry_ir::Place;
 pub use job::{Answer, Answers, Goal, Job, Pass, Statistics};
 pub use run::Stage;
-pub use watch::{Change, ChangeKind, Changes, Edits, Watch, Watched};
+pub use watch::{Change, ChangeKind, Changes, Edits, Watch, Watched, print_changes};
 pub use world::World;
 
 use crate::{

@@ -1,5 +1,7 @@
 //! The observer that passes edit under. It counts their edits, and lists them when asked to.
 
+use std::fmt::Write;
+
 use inferry_ir::{Editor, Instruction, Nodes, Observer, Operand};
 
 use crate::Pass;
@@ -47,18 +49,29 @@ pub struct Change {
 /// What each pass did, in the order in which they ran.
 pub type Changes = Vec<(Pass, Vec<Change>)>;
 
-impl Change {
-    /// A line of a diff, given the instruction as text.
-    pub fn line(&self, text: impl FnOnce() -> String) -> String {
-        match self.kind {
-            ChangeKind::Label if self.id == Editor::ENTRY => "  entry:\n".to_owned(),
-            ChangeKind::Label => format!("  b{}:\n", self.id),
-            ChangeKind::Found => format!("    {}\n", text()),
-            ChangeKind::Inserted => format!("+   {}\n", text()),
-            ChangeKind::Changed => format!("~   {}\n", text()),
-            ChangeKind::Erased => format!("-   {}\n", text()),
+/// The code that the passes start from, then the edits of each that made any. `show` prints one instruction, with
+/// each block as `label` and its id.
+pub fn print_changes(
+    name: &str,
+    passes: &[(Pass, Vec<Change>)],
+    label: &str,
+    show: impl Fn(&Change) -> String,
+) -> String {
+    let mut text = String::new();
+    for (pass, changes) in passes.iter().filter(|(_, changes)| !changes.is_empty()) {
+        _ = writeln!(text, "# {name}: {}", if *pass == Pass::Infer { "before" } else { pass.name() });
+        for change in changes {
+            _ = match change.kind {
+                ChangeKind::Label if change.id == Editor::ENTRY => Ok(()),
+                ChangeKind::Label => writeln!(text, "  {label}{}:", change.id),
+                ChangeKind::Found => writeln!(text, "    {}", show(change)),
+                ChangeKind::Inserted => writeln!(text, "+   {}", show(change)),
+                ChangeKind::Changed => writeln!(text, "~   {}", show(change)),
+                ChangeKind::Erased => writeln!(text, "-   {}", show(change)),
+            };
         }
     }
+    text
 }
 
 #[derive(Default)]
