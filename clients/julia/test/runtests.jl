@@ -5,8 +5,9 @@
 using Inferry, Test
 
 include("support.jl")
+include("instrumented.jl")
 
-const FILES = ["lint.jl", "transport.jl", "code.jl", "worlds.jl", "contexts.jl", "processes.jl", "corpus.jl"]
+const FILES = filter(!in(["runtests.jl", "support.jl", "instrumented.jl"]), readdir(@__DIR__))
 
 with_server() do server
     @testset "Inferry" verbose = true begin

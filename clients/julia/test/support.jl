@@ -4,20 +4,20 @@ const CC = Base.Compiler
 const PROJECT = dirname(@__DIR__)
 const REPOSITORY = dirname(dirname(PROJECT))
 
-"Runs `body(url)` with INFERRY_URL naming a new server on an empty database."
-function with_server(body; address::String = "127.0.0.1:0")
+"Runs `body(url)` with INFERRY_URL naming a new server. Its database is in `folder`, and by default empty."
+function with_server(body; address::String = "127.0.0.1:0", folder::String = mktempdir())
     binary = get(() -> error("set INFERRY_BIN to the path of the inferry binary"), ENV, "INFERRY_BIN")
-    mktempdir() do folder
-        process = open(`$binary serve --listen $address --database sqlite://$folder/inferry.db`)
-        try
-            url = match(r"http://\S+", readline(process)).match
-            withenv(() -> body(url), "INFERRY_URL" => url)
-        finally
-            kill(process)
-            wait(process)
-        end
+    process = open(`$binary serve --listen $address --database sqlite://$folder/inferry.db`)
+    try
+        url = match(r"http://\S+", readline(process)).match
+        withenv(() -> body(url), "INFERRY_URL" => url)
+    finally
+        kill(process)
+        wait(process)
     end
 end
+
+inferred_count() = match(r"^inferry_instances_inferred_total (\d+)"m, read(`curl -s $(ENV["INFERRY_URL"])/metrics`, String))[1]
 
 julia_command(options::Cmd = ``) = `$(Base.julia_cmd()[1]) --startup-file=no --project=$PROJECT $options`
 
@@ -43,6 +43,20 @@ end
 
 "What Inferry's code for the call returns."
 outcome(f, arguments...; options...) = run_code(first(compiled(f, arguments...; options...)), arguments...)
+
+"The type and text of what a call returns, or the type that it throws."
+function attempted(@nospecialize(f), @nospecialize(arguments...))
+    try
+        result = f(deepcopy(arguments)...)
+        return typeof(result), repr(result)
+    catch err
+        return typeof(err)
+    end
+end
+
+"Whether Inferry's code for the call and its callees, run by the monitor, does what the call does."
+same_outcome(monitor, @nospecialize(call...)) =
+    attempted(call -> Instrumented.dispatch(monitor, call), Any[call...]) == attempted(call...)
 
 invoked_methods(ir::CC.IRCode) = Method[s.args[1].def for s in ir.stmts.stmt if Meta.isexpr(s, :invoke)]
 

@@ -41,8 +41,8 @@ pub(crate) enum Variant {
     General,
     /// Inferred again with what a caller knows of the arguments.
     Refined { arguments: Facts, descent: Descent },
-    /// Run by the interpreter on this `SimpleVector` of arguments, for at most so many instructions.
-    Folded { arguments: Term, steps: u32 },
+    /// Run by the interpreter on this `SimpleVector` of arguments. A `brief` run comes before any inference.
+    Folded { arguments: Term, brief: bool },
 }
 
 /// What makes a chain of refined instances end: each step goes down in height, or spends one of a few detours.

@@ -75,17 +75,12 @@ impl Run<'_> {
                 return Inferred::dynamic(Outcome::UNKNOWN, "the function is not known");
             }
             None if universe.name_of(lattice.type_of(callee)) == Some(TypeName::OPAQUE_CLOSURE) => {
-                let (variables, closure) = universe.unwrap(lattice.type_of(callee));
-                let returned = universe
-                    .parameters_of(closure, TypeName::OPAQUE_CLOSURE)
-                    .map(|it| universe.project(&variables, it[1]));
-                let fact = returned.filter(|&ty| universe.is_type(ty)).map_or(Fact::ANY, |ty| lattice.of_type(ty));
-                return Inferred::dynamic(Outcome::new(fact, Effects::UNKNOWN), "the function is an opaque closure");
+                self.call_opaque_closure(call)
             }
             None => return self.dispatch(call, limit),
         };
         if !self.context().primitives.is_empty() && self.is_primitive(lattice.signature(call.arguments)) {
-            inferred = Inferred { plan: Plan::Primitive, ..inferred };
+            inferred = Inferred { plan: Plan::Primitive(None), ..inferred };
             inferred.outcome.effects -= Effects::NO_PRIMITIVE;
         }
         inferred
@@ -121,7 +116,8 @@ impl Run<'_> {
         let is_primitive = self.is_primitive(signature);
         let mut inferred = self.infer_methods(call, signature, limit);
         if is_primitive {
-            inferred.plan = Plan::Primitive;
+            let is_settled = matches!(&inferred.plan, Plan::Dispatch { cases, covered: true } if cases.len() == 1);
+            inferred.plan = Plan::Primitive(is_settled.then(|| Box::new(inferred.plan)));
             let is_constant = |fact: &Fact| fact.constant().is_some();
             let Outcome { fact, effects } = inferred.outcome;
             if !(effects.is_removable() && is_constant(&fact) && call.arguments.iter().all(is_constant)) {

@@ -21,11 +21,6 @@ const MOST_DETOURS: u8 = 4;
 /// A callee that heads a larger cycle than this is inferred again only if it will be inlined.
 const MOST_DEPENDENTS: u32 = 16;
 
-/// How many instructions a fold may run before and after inference has shown that the callee is pure. Neither count
-/// includes anything that a cache could save.
-const BRIEF_STEPS: u32 = 1_000;
-const STEPS: u32 = 200_000;
-
 impl Run<'_> {
     /// The value of a call on constants, if a short run finds it. That spares inferring the paths that it does not take.
     pub(super) fn fold_briefly(&mut self, matched: &Match, call: &Call) -> Option<Solved> {
@@ -34,7 +29,7 @@ impl Run<'_> {
         if self.compiler.methods.get(method).method.head.constant_propagation == ConstantPropagation::Never {
             return None;
         }
-        let variant = Variant::Folded { arguments, steps: BRIEF_STEPS };
+        let variant = Variant::Folded { arguments, brief: true };
         let solved =
             self.solve(Key { context: self.context_id(), method, signature, variant }, &matched.static_parameters);
         let has_value = solved.outcome.fact.constant().is_some_and(|value| self.universe.is_closed(value));
@@ -66,7 +61,7 @@ impl Run<'_> {
             && !self.is_fresh_object(fact)
             && let Some(arguments) = self.constant_arguments(call)
         {
-            let variant = Variant::Folded { arguments, steps: STEPS };
+            let variant = Variant::Folded { arguments, brief: false };
             let folded = self.solve(Key { variant, ..key.clone() }, statics).outcome;
             if folded != Outcome::UNKNOWN {
                 solved.outcome = folded;
@@ -79,8 +74,9 @@ impl Run<'_> {
             let refined = self.solve(Key { variant: Variant::Refined { arguments, descent }, ..key }, statics);
             // Widening may have gone another way, which can make the refined result the larger one.
             if self.lattice.is_within(refined.outcome.fact, self.lattice.type_of(fact)) {
-                let both = refined.outcome.effects & effects & Effects::NO_RETURN_TYPE_CALL;
-                let effects = (refined.outcome.effects | effects) - Effects::NO_RETURN_TYPE_CALL | both;
+                // Constants can settle a call that hid a primitive or `return_type` from the general instance.
+                let mut effects = refined.outcome.effects | (effects - Effects::UNKNOWN);
+                effects &= solved.outcome.effects | !Effects::NO_RETURN_TYPE_CALL;
                 *solved = Solved { outcome: Outcome::new(refined.outcome.fact, effects), ..refined };
             }
         }

@@ -1,6 +1,6 @@
 //! Running a call on constants, with everything that the interpreter looks up recorded as a read.
 
-use inferry_ir::{Dispatch, Evaluation, Host, Meaning, Node, Term};
+use inferry_ir::{Body, Dispatch, Evaluation, Host, Meaning, Node, Op, Operand, Term};
 
 use super::{Run, call::ALL_METHODS};
 use crate::{
@@ -8,12 +8,21 @@ use crate::{
     lattice::Fact,
 };
 
+/// How many instructions a fold may run before and after inference has shown that the callee is pure. Neither count
+/// includes anything that a cache could save.
+const BRIEF_STEPS: u32 = 1_000;
+const STEPS: u32 = 200_000;
+
 impl Run<'_> {
     /// The outcome of the call whose function and arguments are the elements of `call`. It is unknown if the call
     /// cannot be folded.
-    pub(super) fn interpret(&mut self, call: Term, steps: u32) -> Outcome {
-        let universe = self.universe;
-        match inferry_ir::interpret(universe, self, universe.as_fields(call).unwrap_or_default(), steps) {
+    pub(super) fn interpret(&mut self, call: Term, brief: bool) -> Outcome {
+        let (universe, call) = (self.universe, self.universe.as_fields(call).unwrap_or_default());
+        let evaluation = match brief {
+            true => inferry_ir::interpret(universe, &mut Brief(self), call, BRIEF_STEPS),
+            false => inferry_ir::interpret(universe, self, call, STEPS),
+        };
+        match evaluation {
             Evaluation::Value(value) => Outcome::total(Fact::Constant(value)),
             Evaluation::Throws => Outcome::THROWS,
             Evaluation::Unknown => Outcome::UNKNOWN,
@@ -61,4 +70,35 @@ impl Host for Run<'_> {
             _ => Evaluation::Unknown,
         }
     }
+}
+
+/// Runs no `@boundscheck` block. Whether one runs is up to the caller, and only a callee's effects can say that it
+/// makes no difference.
+struct Brief<'r, 'a>(&'r mut Run<'a>);
+
+impl Host for Brief<'_, '_> {
+    fn resolve(&mut self, global: Term) -> Meaning {
+        self.0.resolve(global)
+    }
+
+    fn dispatch(&mut self, call: Term, as_if: Option<Term>) -> Dispatch {
+        match Host::dispatch(self.0, call, as_if) {
+            Dispatch::Method { method, .. }
+                if method.source(self.0.universe).is_some_and(|source| tests_bounds_check(&source.body)) =>
+            {
+                Dispatch::Refuse
+            }
+            found => found,
+        }
+    }
+
+    fn foreign(&mut self, name: Term, arguments: &[Term]) -> Evaluation {
+        self.0.foreign(name, arguments)
+    }
+}
+
+/// Whether the body does more with a `BoundsCheck` than pass it to a call, as indexing a tuple does.
+fn tests_bounds_check(body: &Body) -> bool {
+    let is_check = |it: &Operand| matches!(*it, Operand::Result(at) if body.instruction(at).op == Op::BoundsCheck);
+    (0..).zip(body.instructions()).any(|(at, it)| it.op != Op::Call && body.operands(at).iter().any(is_check))
 }

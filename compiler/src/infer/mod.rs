@@ -6,6 +6,7 @@ mod closures;
 mod constants;
 mod fold;
 mod frame;
+mod opaque_closures;
 mod plan;
 mod refinements;
 mod reflection;

@@ -51,8 +51,10 @@ pub(crate) enum Exit {
 pub(crate) enum Plan {
     /// Nothing to improve on. The text says why, unless the callee is a builtin.
     AsWritten(Option<&'static str>),
-    /// It may be a primitive of the context, so it stays.
-    Primitive,
+    /// It may be a primitive of the context, so it stays. If it always reaches one method, the plan for that is kept.
+    Primitive(Option<Box<Plan>>),
+    /// A call of an opaque closure whose body is known, with arguments that are known to fit.
+    Closure(Case),
     /// A call takes the first case that it fits. If `covered` is off, it may fit none.
     Dispatch { cases: SmallVec<[Case; 1]>, covered: bool },
     /// `Core.invoke`, with arguments that are known to fit.
@@ -108,9 +110,9 @@ impl Plan {
     /// The cases of the call that is finally made.
     pub fn cases(&self) -> &[Case] {
         match self {
-            Self::AsWritten(_) | Self::Primitive => &[],
+            Self::AsWritten(_) | Self::Primitive(_) => &[],
             Self::Dispatch { cases, .. } => cases,
-            Self::Invoke(case) => std::slice::from_ref(case),
+            Self::Invoke(case) | Self::Closure(case) => std::slice::from_ref(case),
             Self::Splat { call, .. } => call.cases(),
         }
     }

@@ -27,6 +27,13 @@ impl Run<'_> {
                 let answered = |ty| Outcome::new(Fact::Constant(ty), Effects::TOTAL - Effects::NO_RETURN_TYPE_CALL);
                 Some(Inferred::dynamic(answer.map_or(unknown, answered), "the types to infer for are not known"))
             }
+            (Role::HasMethod, &[_, signature]) => {
+                let (signature, true) = self.lattice.denoted_type(signature) else { return None };
+                universe.tuple_shape(universe.unwrapped(signature)).filter(|shape| !shape.fixed.is_empty())?;
+                let found = self.read_methods(signature, ALL_METHODS);
+                let is_settled = !found.gave_up && !found.ambiguous;
+                is_settled.then(|| Outcome::total(Fact::bool(found.always_dispatches())).into())
+            }
             (_, &[Fact::Constant(Term::UNION_ALL), Fact::Constant(variable), body])
                 if matches!(universe[variable], Node::Free { .. }) =>
             {
@@ -150,7 +157,7 @@ impl Run<'_> {
         let mut outcome = Outcome::new(case.outcome.fact.standalone(), case.outcome.effects.nothrow_if(fits));
         let plan = if self.is_primitive(signature) {
             outcome.effects -= Effects::NO_PRIMITIVE;
-            Plan::Primitive
+            Plan::Primitive(fits.then(|| Box::new(Plan::Invoke(case))))
         } else if fits {
             Plan::Invoke(case)
         } else {

@@ -351,7 +351,7 @@ impl Run<'_> {
     ) -> (Outcome, Option<Typed>) {
         loop {
             let (mut outcome, typed) = match key.variant {
-                Variant::Folded { arguments, steps } => (self.interpret(arguments, steps), None),
+                Variant::Folded { arguments, brief } => (self.interpret(arguments, brief), None),
                 _ => frame::infer(self, key, statics),
             };
             let active = self.stack.top_mut();

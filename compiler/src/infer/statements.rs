@@ -174,12 +174,7 @@ impl Frame<'_, '_> {
             ("cfunction", &[Fact::Constant(ty), ..]) if universe.is_concrete(ty) => {
                 Outcome::new(Fact::Type(ty), Effects::UNKNOWN)
             }
-            ("new_opaque_closure", &[arguments, lower, upper, ..]) => {
-                let exactly = |fact| Some(lattice.denoted_type(fact)).filter(|it| it.1).map(|it| it.0);
-                let returned = exactly(upper).filter(|&it| Some(it) == exactly(lower));
-                let ty = lattice.with_parameters(TypeName::OPAQUE_CLOSURE, [exactly(arguments), returned].into_iter());
-                Outcome::new(Fact::Type(ty), Effects::UNKNOWN)
-            }
+            ("new_opaque_closure", operands) => self.run.new_opaque_closure(operands),
             _ => Outcome::UNKNOWN,
         }
     }

@@ -41,20 +41,19 @@ impl<'a> Lowering<'_, 'a> {
                 self.remark(reason);
                 self.redundant_builtin(arguments, outcome)
             }
-            Plan::Primitive => {
-                self.remark("the call may be a primitive of the context");
-                let call = self.editor.id_count() as u32;
-                let result = self.native_call(op, outcome, arguments.iter().map(|it| it.operand));
-                self.editor.add_flags(call, Flags::NOINLINE);
-                Some(result)
-            }
+            Plan::Primitive(settled) => Some(self.primitive(op, settled.as_deref(), arguments, outcome)),
+            Plan::Closure(case) => match self.route(case, flags)? {
+                Some(route @ (Route::Constant(_) | Route::Inline(_))) => {
+                    let fields = self.lattice.known_fields(arguments[0].fact).unwrap_or_default();
+                    let mut passed = Arguments::from_slice(arguments);
+                    passed[0] = self.element(arguments[0], 0, fields[0]);
+                    Some(self.follow(route, case, &passed, flags))
+                }
+                _ => None,
+            },
             Plan::Dispatch { cases, covered } => self.dispatch(cases, *covered, arguments, outcome, flags)?,
             Plan::Invoke(case) => {
-                let passed: Arguments = [arguments[1]]
-                    .into_iter()
-                    .chain(arguments[if op == Op::Invoke { 2 } else { 3 }..].iter().copied())
-                    .collect();
-                self.route(case, flags)?.map(|route| self.follow(route, case, &passed, flags))
+                self.route(case, flags)?.map(|route| self.follow(route, case, &invoked(op, arguments), flags))
             }
             Plan::Splat { pieces, call } => {
                 let mut passed = Arguments::from_slice(&[arguments[2]]);
@@ -65,6 +64,27 @@ impl<'a> Lowering<'_, 'a> {
             }
         };
         Ok(resolved.unwrap_or_else(|| self.native_call(op, outcome, arguments.iter().map(|it| it.operand))))
+    }
+
+    /// A call that may be a primitive. It names its method if that is settled, so that a tool sees through `invoke`.
+    fn primitive(&mut self, op: Op, settled: Option<&Plan>, arguments: &[Known], outcome: Outcome) -> Operand {
+        self.remark("the call may be a primitive of the context");
+        let call = self.editor.id_count() as u32;
+        let target = settled.and_then(|plan| match plan {
+            Plan::Invoke(case) => Some((self.instance(case, case.signature), invoked(op, arguments))),
+            _ => Some((self.native_instance(&plan.cases()[0])?, arguments.into())),
+        });
+        let result = match target {
+            Some((instance, passed)) => self.invoke(instance, outcome, &passed),
+            None => self.native_call(op, outcome, arguments.iter().map(|it| it.operand)),
+        };
+        self.editor.add_flags(call, Flags::NOINLINE);
+        result
+    }
+
+    fn invoke(&mut self, instance: Term, outcome: Outcome, arguments: &[Known]) -> Operand {
+        let operands = [Operand::Constant(instance)].into_iter().chain(arguments.iter().map(|it| it.operand));
+        self.native_call(Op::Invoke, outcome, operands)
     }
 
     fn remark(&mut self, message: &'static str) {
@@ -112,9 +132,19 @@ impl<'a> Lowering<'_, 'a> {
             Ok(chosen) => return Ok(Some(Route::Inline(chosen))),
             Err(reason) => self.remark(reason),
         }
+        Ok(self.native_instance(case).map(Route::Invoke))
+    }
+
+    fn instance(&self, case: &Case, signature: Term) -> Term {
+        let method = self.optimizer.compiler.methods.get(case.method).method.head.key;
+        self.universe.intern(Node::Instance { method, signature })
+    }
+
+    /// The instance to invoke, unless the call is better left to dispatch, which never finds an overlay method.
+    fn native_instance(&self, case: &Case) -> Option<Term> {
         let method = &self.optimizer.compiler.methods.get(case.method).method;
-        let instance = |signature| self.universe.intern(Node::Instance { method: method.head.key, signature });
-        Ok(self.native_signature(method, case).map(instance).map(Route::Invoke))
+        let is_overlay = matches!(self.universe[method.head.key], Node::Method { table: Some(_), .. });
+        Some(self.instance(case, self.native_signature(method, case).or(is_overlay.then_some(case.signature))?))
     }
 
     /// The signature that native code for the case is compiled for, if one such serves all its calls. Otherwise
@@ -148,11 +178,7 @@ impl<'a> Lowering<'_, 'a> {
         let operands = |arguments: &[Known]| arguments.iter().map(|it| it.operand).collect::<SmallVec<[_; 8]>>();
         match route {
             Route::Constant(constant) => constant,
-            Route::Invoke(instance) => self.native_call(
-                Op::Invoke,
-                case.outcome,
-                [Operand::Constant(instance)].into_iter().chain(operands(arguments)),
-            ),
+            Route::Invoke(instance) => self.invoke(instance, case.outcome, arguments),
             Route::Inline(chosen) => {
                 let head = &self.optimizer.compiler.methods.get(chosen.owner).method.head;
                 let (fixed, rest) = arguments.split_at(head.argument_count as usize - usize::from(head.vararg));
@@ -280,4 +306,9 @@ impl<'a> Lowering<'_, 'a> {
         }
         Ok(())
     }
+}
+
+/// The function and arguments of an `Invoke` instruction or of a call of `Core.invoke`.
+fn invoked(op: Op, arguments: &[Known]) -> Arguments {
+    [arguments[1]].into_iter().chain(arguments[if op == Op::Invoke { 2 } else { 3 }..].iter().copied()).collect()
 }

@@ -147,7 +147,7 @@ pub(crate) fn assess(run: &Run, prepared: &Prepared, typed: &mut Typed) {
             let cases = plan.map_or(&[][..], Plan::cases);
             if cases.is_empty() && !matches!(plan, Some(Plan::Splat { .. })) {
                 let constants = typed.operands[body.operand_range(index)].iter().map(|fact| fact.constant());
-                let flags = if matches!(plan, Some(Plan::Primitive)) { Flags::NOINLINE } else { Flags::empty() };
+                let flags = if matches!(plan, Some(Plan::Primitive(_))) { Flags::NOINLINE } else { Flags::empty() };
                 let ty = if finding.outcome.fact == Fact::BOTTOM { Term::BOTTOM } else { Term::ANY };
                 total = total.saturating_add(of_instruction(
                     run.universe,

@@ -26,7 +26,26 @@ pub(super) type Lifted = FxHashMap<(u32, Question), u32>;
 
 impl Simplifier<'_> {
     pub fn forward_field(&mut self, id: u32, object: Operand, name: Term) {
-        self.forward(id, object, Question::Field { name, object: self.type_of(object) });
+        match self.captures(object).filter(|_| self.universe.as_int(name) == Some(1)) {
+            Some(captures) => {
+                self.editor.set_operands(id, [Operand::Constant(Builtin::Tuple.term())].into_iter().chain(captures))
+            }
+            None => self.forward(id, object, Question::Field { name, object: self.type_of(object) }),
+        }
+    }
+
+    /// The captures of an opaque closure that was made here. Their tuple is its first field.
+    fn captures(&mut self, closure: Operand) -> Option<SmallVec<[Operand; 4]>> {
+        let Operand::Result(id) = self.source(closure) else { return None };
+        let is_opaque = self.editor.instruction(id).op == Op::Opaque;
+        match *self.editor.operands(id) {
+            [Operand::Constant(head), _, _, _, _, _, ref captures @ ..]
+                if is_opaque && self.universe.as_symbol(head) == Some("new_opaque_closure") =>
+            {
+                Some(captures.into())
+            }
+            _ => None,
+        }
     }
 
     pub fn forward_test(&mut self, id: u32, value: Operand, ty: Term) {

@@ -68,6 +68,8 @@ pub(crate) enum Role {
     Arithmetic,
     /// Asks inference for a call's return type.
     ReturnType,
+    /// Asks whether some method takes every call of a signature.
+    HasMethod,
 }
 
 impl Methods {
@@ -105,6 +107,7 @@ impl Role {
             "getindex" | "setindex!" | "iterate" => Self::Element,
             "+" | "-" | "*" | "==" | "!=" | "<=" | ">=" | "<" | ">" | "<<" | ">>" => Self::Arithmetic,
             "return_type" if namespace == Some("Compiler") && method.head.argument_count <= 3 => Self::ReturnType,
+            "_hasmethod" if method.head.namespace == Term::CORE => Self::HasMethod,
             _ => Self::Ordinary,
         }
     }

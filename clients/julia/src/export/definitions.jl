@@ -149,6 +149,9 @@ end
 function add_methods!(writer::ModuleWriter, methods::Vector{Method})
     for method in sorted_methods(methods)
         add_method!(writer, method)
+        while !isempty(writer.encoder.closures)
+            add_method!(writer, pop!(writer.encoder.closures))
+        end
     end
 end
 

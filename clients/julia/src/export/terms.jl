@@ -28,10 +28,12 @@ mutable struct Encoder
     holder::Union{Holder,Nothing}
     const path::Vector{Int}
     parts_left::Int
+    # The bodies of the opaque closures that were met and are not yet exported.
+    const closures::Vector{Method}
 end
 
 Encoder(field::Int) = Encoder(Bytes(), field, UInt64[], Dict{UInt64,UInt32}(), IdDict{Any,UInt32}(), Named[], UInt32[],
-    TypeVar[], nothing, Int[], 0)
+    TypeVar[], nothing, Int[], 0, Method[])
 
 fingerprint(encoder::Encoder, term::UInt32) = encoder.fingerprints[term+1]
 
@@ -191,6 +193,7 @@ function value!(encoder::Encoder, @nospecialize(value))::UInt32
     value isa Union{Module,TypeName} && return name!(encoder, value)
     value isa Core.IntrinsicFunction && return term!(encoder, KIND.INTRINSIC; data = String(nameof(value)))
     value isa MethodTable && name!(encoder, value)
+    value isa Method && value.is_for_opaque_closure && return opaque_closure!(encoder, value)
     if value isa Union{Type,TypeVar,Core.TypeofVararg}
         expressible = !Base.has_free_typevars(value) || !isempty(encoder.scope)
         return expressible ? type_under!(encoder, encoder.scope, value) : object!(encoder, value)
@@ -205,6 +208,15 @@ function value!(encoder::Encoder, @nospecialize(value))::UInt32
         push!(encoder.stack, part!(encoder, value, index))
     end
     return finish_term!(encoder, KIND.STRUCT, base)
+end
+
+"The OBJECT for the body of an opaque closure. It also names a table, whose one method takes the captures first."
+function opaque_closure!(encoder::Encoder, body::Method)
+    table = object!(encoder, body)
+    elements = Any[at == 1 ? Tuple : body.isva && at == body.nargs ? Vararg{Any} : Any for at in 1:body.nargs]
+    encoder.known[body] = term!(encoder, KIND.METHOD, closed_type!(encoder, apply_type(Tuple, elements)), table)
+    push!(encoder.closures, body)
+    return table
 end
 
 has_room(encoder::Encoder) =

@@ -13,7 +13,7 @@ const MAX_KNOWN_TERMS = 1 << 20
 "Keeps what an encoder has seen, so that a reply that names it needs no lookup."
 function remember_terms!(cache::TermCache, encoder::Encoder)
     for (value, term) in encoder.known
-        value isa MethodTable || (cache[fingerprint(encoder, term)] = value)
+        value isa MethodTable || value isa Method && value.is_for_opaque_closure || (cache[fingerprint(encoder, term)] = value)
     end
 end
 
@@ -243,6 +243,9 @@ function resolve(decoder::Decoder, owner::Union{Owner,Qualifier}, name::Symbol)
 end
 
 function find_method(decoder::Decoder, term::Term)
+    # The body of an opaque closure is its own table.
+    term.volatile && term_at(decoder, child(decoder, term, length(term.children))).kind == KIND.OBJECT &&
+        return child_value(decoder, term, 2)
     table = length(term.children) == 1 ? Core.methodtable : named(decoder, term_at(decoder, child(decoder, term, 2)))
     signature = child_value(decoder, term, 1)
     method = method_at(table::MethodTable, signature, decoder.snapshot.counter)

@@ -36,10 +36,7 @@ impl Run<'_> {
             }
             _ => {}
         }
-        if let Some(values) = arguments.iter().map(|it| it.constant()).collect::<Option<Terms>>()
-            && builtin != Builtin::CompilerBarrier
-            && builtin != Builtin::DoNotDelete
-        {
+        if let Some(values) = arguments.iter().map(|it| it.constant()).collect::<Option<Terms>>() {
             match builtin.evaluate(universe, &values) {
                 Evaluation::Value(value) => return Outcome::total(Fact::Constant(value)).into(),
                 Evaluation::Throws => return Outcome::THROWS.into(),
@@ -84,12 +81,10 @@ impl Run<'_> {
                     _ => Outcome::new(Fact::BOOL, Effects::OBSERVES - Effects::NOTHROW),
                 }
             }
-            (B::GetBindingType, &[namespace, name]) => {
-                match self.global_named(namespace, name).map(|global| self.read_global(global)) {
-                    Some(Meaning::Variable(ty)) => Outcome::total(Fact::Constant(ty)),
-                    _ => Outcome::new(Fact::Type(Term::TYPE), Effects::OBSERVES - Effects::NOTHROW),
-                }
-            }
+            (B::GetBindingType, &[namespace, name]) => match self.declared_type_of_global(namespace, name) {
+                Some(ty) => Outcome::total(Fact::Constant(ty)),
+                None => Outcome::new(Fact::Type(Term::TYPE), Effects::OBSERVES - Effects::NOTHROW),
+            },
             (B::SetGlobal, &[_, _, value, ..]) => unknown(value.standalone()),
             (B::SwapGlobal, &[namespace, name, ..]) => {
                 unknown(self.global_named(namespace, name).map_or(Fact::ANY, |global| self.global(global).fact))
@@ -104,8 +99,10 @@ impl Run<'_> {
             (B::ModifyField, &[object, name, ..]) => unknown(self.modified(self.stored_in(object, name))),
             (B::ReplaceField, &[object, name, ..]) => unknown(self.replaced(self.stored_in(object, name))),
             (B::SetFieldOnce | B::SetGlobalOnce | B::MemoryRefSetOnce, _) => unknown(Fact::BOOL),
-            (B::ModifyGlobal, _) => unknown(self.modified(None)),
-            (B::ReplaceGlobal, _) => unknown(self.replaced(None)),
+            (B::ModifyGlobal | B::ReplaceGlobal, &[namespace, name, ..]) => {
+                let stored = self.declared_type_of_global(namespace, name);
+                unknown(if builtin == B::ModifyGlobal { self.modified(stored) } else { self.replaced(stored) })
+            }
 
             (B::MemoryNew, &[ty, length]) => self.memory_new(ty, length),
             (B::MemoryRefNew, &[memory, ref rest @ ..]) => self.memory_reference(memory, rest),
@@ -150,6 +147,11 @@ impl Run<'_> {
         let name = name.constant().filter(|&name| self.universe.as_symbol(name).is_some())?;
         let is_namespace = |&it: &Term| matches!(self.universe[it], inferry_ir::Node::Namespace { .. });
         Some(self.universe.global(namespace.constant().filter(is_namespace)?, name))
+    }
+
+    fn declared_type_of_global(&mut self, namespace: Fact, name: Fact) -> Option<Term> {
+        let global = self.global_named(namespace, name)?;
+        if let Meaning::Variable(ty) = self.read_global(global) { Some(ty) } else { None }
     }
 
     pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, call: &Call) -> Outcome {

@@ -119,6 +119,19 @@ impl Run<'_> {
         }
     }
 
+    /// For a fact such as `Type{Vector{T}} where T`, `Vector{T}` with a new variable, which is added to `unknowns`.
+    /// `position` tells it apart from those of other parameters.
+    fn shape_of(&self, fact: Fact, position: usize, unknowns: &mut Terms) -> Option<Term> {
+        let (universe, mut ty) = (self.universe, self.lattice.type_of(fact));
+        universe.as_singleton_type(universe.unwrapped(ty)).filter(|&it| matches!(universe[it], Node::Data { .. }))?;
+        while let Node::Where { variable, body } = universe[ty] {
+            let origin = universe.svec(&[ty, universe.int(position as i64)]);
+            unknowns.push(universe.intern(Node::Free { variable, origin }));
+            ty = universe.substitute(body, &unknowns[unknowns.len() - 1..]);
+        }
+        universe.as_singleton_type(ty)
+    }
+
     /// `head{parameters...}`, where some of them are not constant.
     pub(super) fn apply_type(&self, head: Fact, parameters: &[Fact]) -> Outcome {
         let (universe, lattice) = (self.universe, self.lattice);
@@ -142,7 +155,9 @@ impl Run<'_> {
             _ if head == Term::UNION && all_types => Outcome::total(Fact::Type(Term::TYPE)),
             _ if head == Term::UNION => may_throw(universe.union(&[Term::TYPE, Term::TYPE_VAR])),
             // A variable among the parameters would leave the result outside every `Type{<:…}`.
-            _ if values.iter().flatten().any(|&it| !universe.is_closed(it)) || !universe.is_closed(head) => {
+            _ if values.iter().flatten().chain([&head]).any(|&it| !universe.is_closed(it))
+                || parameters.iter().any(|&it| lattice.is_within(it, Term::TYPE_VAR)) =>
+            {
                 may_throw(Term::TYPE)
             }
             _ if head == Term::TUPLE => {
@@ -156,9 +171,14 @@ impl Run<'_> {
                 may_throw(lattice.subtypes_of(universe.apply_type(head, &bounds).unwrap_or(Term::TUPLE)))
             }
             Node::Where { .. } if universe.unwrap(head).0.len() >= parameters.len() => {
-                let bounds =
-                    parameters.iter().map(|&it| lattice.is_within(it, Term::TYPE).then(|| lattice.denoted_type(it).0));
-                let ty = lattice.apply_partly(head, closed.zip(bounds), |applied| universe.singleton_type(applied));
+                let mut unknowns = Terms::new();
+                let parts = |(at, (&fact, value)): (usize, (&Fact, Option<Term>))| {
+                    let bound = lattice.is_within(fact, Term::TYPE).then(|| lattice.denoted_type(fact).0);
+                    (value.or_else(|| self.shape_of(fact, at, &mut unknowns)), bound)
+                };
+                let parts: Vec<_> = parameters.iter().zip(closed).enumerate().map(parts).collect();
+                let ty = lattice.apply_partly(head, parts.into_iter(), |applied| universe.singleton_type(applied));
+                let ty = unknowns.iter().rev().fold(ty, |body, &unknown| universe.close(unknown, body));
                 let is_unbounded = |it: &inferry_ir::Variable| (it.lower, it.upper) == (Term::BOTTOM, Term::ANY);
                 let is_valid = |&fact: &Fact| {
                     lattice.is_within(fact, Term::TYPE)

@@ -1,0 +1,38 @@
+# What the code claims is true, for the corpus's entries and for every instance below them.
+
+const ENTRIES = let folder = joinpath(REPOSITORY, "bench", "corpus"), home = Module()
+    paths = [joinpath(root, name) for (root, _, names) in walkdir(folder) for name in names]
+    programs = [Base.include(home, path) for path in paths]
+    # Native code gets the calls of these wrong.
+    filter!(program -> !invokelatest(isdefined, program, :expected), programs)
+    reduce(vcat, [invokelatest(() -> program.calls()) for program in programs])
+end
+
+@testset "every instance that is reached verifies" begin
+    pending, seen = Any[signature_of(call) for call in ENTRIES], Base.IdSet{Core.MethodInstance}()
+    for target in pending, (ir, _) in Inferry.code_ircode_by_type(target)
+        ir isa CC.IRCode || continue
+        CC.verify_ir(ir)
+        CC.verify_linetable(ir.debuginfo, length(ir.stmts))
+        append!(pending, s.args[1] for s in ir.stmts.stmt if Meta.isexpr(s, :invoke) && !Base.in!(s.args[1], seen))
+    end
+    @test length(seen) > 1000
+end
+
+@testset "each value has its type, and nothing flagged nothrow throws" begin
+    monitor = Instrumented.Monitor()
+    for call in ENTRIES
+        @test same_outcome(monitor, call...)
+    end
+    @test monitor.violations == []
+    @test length(monitor.instances) > 2 * length(ENTRIES)
+end
+
+@testset "false claims are noticed" begin
+    monitor, instance = Instrumented.Monitor(), Base.method_instance(div, (Int, Int))
+    (; ir) = monitor.instances[instance] = Instrumented.load(monitor, instance)
+    ir.stmts.type[1], ir.stmts.flag[1] = Char, CC.IR_FLAG_NOTHROW
+    Instrumented.dispatch(monitor, Any[div, 4, 2])
+    @test_throws DivideError Instrumented.dispatch(monitor, Any[div, 4, 0])
+    @test map(occursin, ["is typed Char", "flagged nothrow threw a DivideError"], monitor.violations) == [true, true]
+end
