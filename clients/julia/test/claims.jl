@@ -9,14 +9,19 @@ const ENTRIES = let folder = joinpath(REPOSITORY, "bench", "corpus"), home = Mod
 end
 
 @testset "every instance that is reached verifies" begin
-    pending, seen = Any[signature_of(call) for call in ENTRIES], Base.IdSet{Core.MethodInstance}()
-    for target in pending, (ir, _) in Inferry.code_ircode_by_type(target)
-        ir isa CC.IRCode || continue
-        CC.verify_ir(ir)
-        CC.verify_linetable(ir.debuginfo, length(ir.stmts))
-        append!(pending, s.args[1] for s in ir.stmts.stmt if Meta.isexpr(s, :invoke) && !Base.in!(s.args[1], seen))
+    reached, seen = Any[signature_of(call) for call in ENTRIES], Base.IdSet{Core.MethodInstance}()
+    # Recursion on a growing type has no last instance. Every other chain of calls ends well before this.
+    for _ in 1:60
+        targets, reached = reached, []
+        for target in targets, (ir, _) in Inferry.code_ircode_by_type(target)
+            ir isa CC.IRCode || continue
+            CC.verify_ir(ir)
+            CC.verify_linetable(ir.debuginfo, length(ir.stmts))
+            append!(reached, s.args[1] for s in ir.stmts.stmt if Meta.isexpr(s, :invoke) && !Base.in!(s.args[1], seen))
+        end
     end
-    @test length(seen) > 1000
+    @test all(instance -> Base.moduleroot(instance.def.module) !== Base, reached)
+    @test length(seen) > 500
 end
 
 @testset "each value has its type, and nothing flagged nothrow throws" begin

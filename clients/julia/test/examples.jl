@@ -28,6 +28,6 @@ end
 
 @testset "the docs' use of it" begin
     manual = read(joinpath(REPOSITORY, "docs", "forward-mode.md"), String)
-    program = match(r"```julia\n(.*?)```"s, manual)[1]
+    program = String(match(r"```julia\n(.*?)```"s, manual)[1])
     @test cd(() -> in_new_process(program), REPOSITORY) == match(r"# prints (\S+)", program)[1]
 end

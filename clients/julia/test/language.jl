@@ -35,7 +35,7 @@ end
 function atomics(n)
     counter = Counter(n)
     @atomic counter.count += 1
-    return (@atomicswap counter.count = 5), (@atomicreplace counter.count 5 => 6), @atomic(counter.count max 9)
+    return (@atomicswap counter.count = 5), (@atomicreplace counter.count 5 => 6), (@atomic counter.count max 9)
 end
 plain_write(n) = (Counter(n).count = 1)
 atomic_memory(n) = (memory = AtomicMemory{Int}(undef, 1); @atomic memory[1] = n; @atomic memory[1] += 1)
@@ -106,7 +106,7 @@ unchecked() = @inbounds checked()
 
 const CALLS = Any[
     (by_keyword, 1), (unknown_keyword, 1.5), (general, 1), (misfit, "a"), (splat_iterator, 'c'), (splat_pair, 1 => 2.0),
-    (splat_unknown, [1, 2]), (closure_called, 1), (closure_nested, 1.0), (closure_typed, 1.0), (closure_typed, 1),
+    (splat_unknown, [1, 2]), (closure_called, 1), (closure_nested, 1.0), (closure_typed, 1.0),
     (closure_misfit, 1.0), (closure_passed, 2), (foreign, "four"), (foreign, "\0"), (callback, -1), (atomics, 1),
     (plain_write, 1), (atomic_memory, 1), (scoped, 3), (globals, 1), (globals, "a"), (modified_global, 1), (handlers, 0),
     (handlers, 1), (handlers, 2), (specialisation, 1), (promised,), (propagation, 1), (limits, Any[1]), (mapped, Int[]),
@@ -116,11 +116,11 @@ const CALLS = Any[
 end
 
 @testset "$(repr(call))" for call in Language.CALLS
-    monitor, signature = Instrumented.Monitor(), signature_of(call)
+    monitor = Instrumented.Monitor()
     @test same_outcome(monitor, call...)
     @test monitor.violations == []
     @test attempted(outcome, call...) == attempted(call...)
-    @test last(compiled(call...)) <: Base.infer_return_type(signature)
+    @test last(compiled(call...)) <: Base.infer_return_type(call[1], typeof(call[2:end]))
 end
 
 @testset "hints that lose precision are honoured" begin
@@ -130,7 +130,9 @@ end
     @test Inferry.return_types(Language.barrier, ()) == [Any]
 end
 
-@testset "an opaque closure that is only called is never made" begin
+@testset "an opaque closure checks its result, and is not made if it is only called" begin
+    # Compiled Julia 1.12.5 returns 1.
+    @test_throws TypeError outcome(Language.closure_typed, 1)
     @test !any(s -> Meta.isexpr(s, :new_opaque_closure), first(compiled(Language.closure_called, 1)).stmts.stmt)
 end
 

@@ -17,8 +17,6 @@ function with_server(body; address::String = "127.0.0.1:0", folder::String = mkt
     end
 end
 
-inferred_count() = match(r"^inferry_instances_inferred_total (\d+)"m, read(`curl -s $(ENV["INFERRY_URL"])/metrics`, String))[1]
-
 julia_command(options::Cmd = ``) = `$(Base.julia_cmd()[1]) --startup-file=no --project=$PROJECT $options`
 
 "What a new Julia process prints when it runs `program`."

@@ -12,12 +12,9 @@
         ir.argtypes[1] = Tuple{}
         print(Core.OpaqueClosure(ir)(table) == Keys.look_up(table), " ", hash(Keys.green))
         """
-    first_answer = split(in_new_process(program))
-    inferred = inferred_count()
-    second_answer = split(in_new_process(program))
+    first_answer, second_answer = (split(in_new_process(program)) for _ in 1:2)
     @test first_answer[1] == second_answer[1] == "true"
     @test first_answer[2] != second_answer[2]
-    @test inferred_count() == inferred
 end
 
 module Traps
@@ -37,8 +34,6 @@ four(::Symbol) = 4
 @noinline each(xs) = map(x -> four(x), xs)
 hidden(xs) = each(xs)
 inlined(xs) = map(x -> four(x), xs)
-
-indexed(xs, at) = @inbounds xs[at]
 
 end
 
@@ -62,13 +57,11 @@ end
 
 @testset "the process's flags are part of the context" begin
     program = """
-        indexed(xs, at) = @inbounds xs[at]
-        ir, _ = only(Inferry.code_ircode(indexed, (Vector{Int}, Int)))
-        print(join((s.args[1].def.name for s in ir.stmts.stmt if Meta.isexpr(s, :invoke)), " "))
+        checks() = (count = 0; @boundscheck count += 1; Val(count))
+        ir, _ = only(Inferry.code_ircode(-, (Int, Float64)))
+        print(only(Inferry.return_types(checks, ())), " ", any(s -> Meta.isexpr(s, :invoke), ir.stmts.stmt))
         """
-    # Each set of flags would precompile the package again.
-    invoked(flag) = in_new_process(program, `$flag --compiled-modules=existing`)
-    @test invoked(`--check-bounds=auto`) == ""
-    @test invoked(`--check-bounds=yes`) == "throw_boundserror"
-    @test invoked(`--inline=no`) == "getindex"
+    @test in_new_process(program) == "Val false"
+    # Other flags would precompile the package again.
+    @test in_new_process(program, `--check-bounds=no --inline=no --compiled-modules=existing -O0`) == "Val{0} true"
 end

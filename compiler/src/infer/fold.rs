@@ -1,6 +1,6 @@
 //! Running a call on constants, with everything that the interpreter looks up recorded as a read.
 
-use inferry_ir::{Body, Dispatch, Evaluation, Host, Meaning, Node, Op, Operand, Term};
+use inferry_ir::{Body, Builtin, Dispatch, Evaluation, Host, Meaning, Node, Op, Operand, Term};
 
 use super::{Run, call::ALL_METHODS};
 use crate::{
@@ -72,13 +72,16 @@ impl Host for Run<'_> {
     }
 }
 
-/// Runs no `@boundscheck` block. Whether one runs is up to the caller, and only a callee's effects can say that it
-/// makes no difference.
+/// Runs no `@boundscheck` block, which is up to the caller, and passes no barrier to inference. Only a callee's
+/// promised effects can say that these make no difference.
 struct Brief<'r, 'a>(&'r mut Run<'a>);
 
 impl Host for Brief<'_, '_> {
     fn resolve(&mut self, global: Term) -> Meaning {
-        self.0.resolve(global)
+        match self.0.resolve(global) {
+            Meaning::Constant(value) if value == Builtin::CompilerBarrier.term() => Meaning::Unknown,
+            meaning => meaning,
+        }
     }
 
     fn dispatch(&mut self, call: Term, as_if: Option<Term>) -> Dispatch {

@@ -43,6 +43,10 @@ impl Run<'_> {
             Some(universe.project(&variables, parameters[at])).filter(|&ty| universe.is_type(ty)).unwrap_or(Term::ANY)
         });
         let stays = |fact| Inferred::dynamic(Outcome::new(fact, Effects::UNKNOWN), "the function is an opaque closure");
+        let passed = lattice.signature(&call.arguments[1..]);
+        if !universe.may_intersect(passed, accepted) {
+            return stays(Fact::BOTTOM);
+        }
         let Some(&[captures, _, Fact::Constant(table)]) = lattice.known_fields(call.arguments[0]).as_deref() else {
             return stays(lattice.of_type(returned));
         };
@@ -58,9 +62,7 @@ impl Run<'_> {
         };
         let case = self.case(body, &call.inner(&arguments), false);
         let outcome = Outcome { fact: case.outcome.fact.standalone(), ..case.outcome };
-        if universe.is_subtype(lattice.signature(&arguments[1..]), accepted)
-            && lattice.is_within(outcome.fact, returned)
-        {
+        if universe.is_subtype(passed, accepted) && lattice.is_within(outcome.fact, returned) {
             Inferred { plan: Plan::Closure(case), ..outcome.into() }
         } else {
             let effects = Effects::UNKNOWN & outcome.effects;

@@ -151,6 +151,9 @@ impl Run<'_> {
     /// A call of the method that `target` picks, which throws unless its arguments fit `accepted`.
     fn call_method(&mut self, target: Term, accepted: Term, call: &Call) -> Option<Inferred> {
         let signature = self.lattice.signature(call.arguments);
+        if !self.universe.may_intersect(signature, accepted) {
+            return Some(Outcome::THROWS.into());
+        }
         let matched = self.invoked_match(target, signature)?;
         let case = self.case(&matched, call, false);
         let fits = self.universe.is_subtype(signature, accepted);

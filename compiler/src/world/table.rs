@@ -32,7 +32,8 @@ impl TableKey {
     pub(crate) fn of_call(universe: &Universe, overlay: Option<Term>, signature: Term) -> Option<SmallVec<[Self; 8]>> {
         let [callees] = Family::of_signature(universe, signature);
         let function = universe.tuple_shape(universe.unwrapped(signature))?.element(0)?;
-        let one_type = universe.as_singleton_type(function).is_some_and(|ty| universe.summary(ty).loose == 0);
+        let one_type = universe.as_singleton_type(function).is_some_and(|ty| universe.summary(ty).loose == 0)
+            || function == Term::TYPEOF_BOTTOM;
         let mut keys = SmallVec::new();
         for callee in callees {
             if !one_type && !callee.is_leaf(universe) {

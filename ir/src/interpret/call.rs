@@ -69,6 +69,13 @@ impl Machine<'_> {
                     found => Ok(Value::bool(matches!(found, Dispatch::Method { .. }))),
                 }
             }
+            (Builtin::CompilerBarrier, &[Value::Constant(setting), value]) => {
+                require(
+                    matches!(self.universe.as_symbol(setting), Some("type" | "const" | "conditional")),
+                    Stop::Unknown,
+                )?;
+                Ok(value)
+            }
             _ => self.builtin(builtin, arguments),
         }
     }

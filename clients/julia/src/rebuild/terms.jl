@@ -163,8 +163,16 @@ end
 apply_type(@nospecialize(constructor), parameters::Vector{Any}) =
     @ccall jl_apply_type(constructor::Any, parameters::Ptr{Any}, length(parameters)::Csize_t)::Any
 
-build_data(name::TypeName, parameters::Vector{Any}) =
-    isempty(parameters) && name !== Tuple.name ? name.wrapper : apply_type(name.wrapper, parameters)
+"Inference can spell a type that Julia refuses, such as a `NamedTuple` with more names than types. No value has one."
+function build_data(name::TypeName, parameters::Vector{Any})
+    isempty(parameters) && name !== Tuple.name && return name.wrapper
+    try
+        return apply_type(name.wrapper, parameters)
+    catch err
+        err isa Union{TypeError,ErrorException} || rethrow()
+        return Union{}
+    end
+end
 
 function build_global(decoder::Decoder, term::Term)
     home = child_value(decoder, term, 1)::Module

@@ -79,11 +79,15 @@ impl Run<'_> {
     fn object_types(&self, object: Fact) -> Terms {
         let universe = self.universe;
         let ty = object.constant().map_or(self.lattice.type_of(object), |value| universe.type_of(value));
-        let own = |&member: &Term| match universe.as_singleton_type(member) {
-            Some(only) if self.lattice.has_one_spelling(only) => universe.type_of(only),
-            _ => member,
-        };
-        universe.members(&ty).iter().map(own).collect()
+        let mut types = Terms::new();
+        for &member in universe.members(&ty) {
+            match universe.as_singleton_type(universe.unwrapped(member)) {
+                Some(only) if self.lattice.has_one_spelling(only) => types.push(universe.type_of(only)),
+                Some(_) => types.extend([Term::DATA_TYPE, Term::UNION, Term::UNION_ALL, Term::TYPEOF_BOTTOM]),
+                None => types.push(member),
+            }
+        }
+        types
     }
 
     /// `getfield(object, name)`.

@@ -18,6 +18,9 @@ impl Unknowns<'_> {
         if x == y || depth > DEPTH_LIMIT {
             return true;
         }
+        if universe.glance_equal(x, y) == Some(false) {
+            return false;
+        }
         let depth = depth + 1;
         if let Some((id, value)) = self.id(y).map(|id| (id, x)).or_else(|| self.id(x).map(|id| (id, y))) {
             if self.mentions(value, id) {

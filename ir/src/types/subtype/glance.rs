@@ -102,7 +102,32 @@ impl Universe {
     pub(in crate::types) fn glance_equal(&self, a: Term, b: Term) -> Option<bool> {
         let (left, right) = (self.summary(a), self.summary(b));
         let comparable = a == b || left.exact && right.exact && !left.has_free && !right.has_free;
-        (comparable && left.loose == 0 && right.loose == 0).then_some(a == b)
+        if comparable && left.loose == 0 && right.loose == 0 {
+            return Some(a == b);
+        }
+        (self.ranges_where_fixed(a, b) || self.ranges_where_fixed(b, a)).then_some(false)
+    }
+
+    /// Whether `a` takes several values of a parameter of which `b` has one, as `Array{T}` does beside `Array{T, 1}`.
+    #[inline]
+    fn ranges_where_fixed(&self, a: Term, b: Term) -> bool {
+        if !matches!(self[a], Node::Where { .. }) {
+            return false;
+        }
+        let ((variables, a), (others, b)) = (self.unwrap(a), self.unwrap(b));
+        let Node::Data { name, ref parameters } = self[a] else { return false };
+        let ranges = |parameter: Term| {
+            let Node::Bound(index) = self[parameter] else { return false };
+            variables.iter().nth_back(index as usize).is_some_and(|variable| {
+                let may_be_empty = self.name_of(variable.upper).is_none_or(|name| name == TypeName::TUPLE);
+                variable.lower == Term::BOTTOM
+                    && variable.upper != Term::BOTTOM
+                    && (!may_be_empty || self.is_closed(variable.upper))
+            })
+        };
+        let is_fixed = |parameter: Term| (0..others.len() as u32).all(|index| !self.occurs(index, parameter));
+        let fixed = self.parameters_of(b, name).filter(|_| name != TypeName::TUPLE).unwrap_or_default();
+        parameters.iter().zip(fixed).any(|(&own, &other)| ranges(own) && is_fixed(other))
     }
 
     /// Whether `ty` may have a union in a covariant position.

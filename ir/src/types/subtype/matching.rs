@@ -22,7 +22,8 @@ pub enum StaticParameter {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Finding {
     Value(Term),
-    Defined,
+    /// With a closed type that contains it, which is `Any` if it need not be a type.
+    Defined(Term),
     Nothing,
 }
 
@@ -31,7 +32,7 @@ impl Finding {
         match (self, other) {
             _ if self == other => self,
             (Self::Nothing, _) | (_, Self::Nothing) => Self::Nothing,
-            _ => Self::Defined,
+            _ => Self::Defined(Term::ANY),
         }
     }
 }
@@ -64,11 +65,16 @@ impl Universe {
             let finding = findings.get(at).copied().unwrap_or(Finding::Nothing);
             parameters.push(match finding {
                 Finding::Value(value) => StaticParameter::Known(value),
-                _ => StaticParameter::Within {
-                    lower: if self.is_closed(variable.lower) { variable.lower } else { Term::BOTTOM },
-                    upper: self.close_bound(variable.upper, &variables[..at], &parameters),
-                    always_defined: finding == Finding::Defined,
-                },
+                _ => {
+                    let declared = self.close_bound(variable.upper, &variables[..at], &parameters);
+                    let found = if let Finding::Defined(upper) = finding { Some(upper) } else { None };
+                    let is_tighter = |&upper: &Term| !self.tells_types_apart(upper) && self.is_subtype(upper, declared);
+                    StaticParameter::Within {
+                        lower: if self.is_closed(variable.lower) { variable.lower } else { Term::BOTTOM },
+                        upper: found.filter(is_tighter).unwrap_or(declared),
+                        always_defined: found.is_some(),
+                    }
+                }
             });
         }
         parameters
@@ -146,7 +152,13 @@ impl<'u> Solver<'u> {
         };
         match value {
             Some(value) => Finding::Value(value),
-            None if facts.always_equal || names_argument() => Finding::Defined,
+            None if facts.always_equal => {
+                Finding::Defined(facts.value.map_or(Term::ANY, |value| self.covering(self.resolve(value))))
+            }
+            None if names_argument() => {
+                let arguments: Terms = self.bounds(id, Side::Lower).iter().map(|&it| self.covering(it)).collect();
+                Finding::Defined(self.universe.union(&arguments))
+            }
             None => Finding::Nothing,
         }
     }

@@ -233,6 +233,14 @@ impl<'u> Solver<'u> {
         })
     }
 
+    /// A closed type that contains `ty`, whatever its variables are. It is `Any` if `ty` need not be a type.
+    pub fn covering(&self, ty: Scoped) -> Term {
+        let universe = self.universe;
+        let outward = |term, id| universe.quantify_covering(self.get(id).declared, term);
+        let closed = self.scopes(ty.scope).fold(ty.term, outward);
+        if ty.offset == 0 && universe.is_type(closed) && universe.is_closed(closed) { closed } else { Term::ANY }
+    }
+
     pub fn checkpoint(&self) -> Checkpoint {
         Checkpoint { variables: self.variables.len(), constraints: self.constraints.len(), trail: self.trail.len() }
     }
