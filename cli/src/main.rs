@@ -1,7 +1,12 @@
 //! The `inferry` command: parses the arguments, sets up the process and runs one subcommand.
 
+mod cache;
 mod compile;
+mod explain;
+mod files;
+mod remote;
 mod serve;
+mod worlds;
 
 use std::{
     io::{self, IsTerminal},
@@ -21,6 +26,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[command(name = "inferry", version)]
 enum Command {
     Compile(compile::Arguments),
+    Explain(explain::Arguments),
+    World(worlds::WorldArguments),
+    Ref(worlds::RefArguments),
+    Cache(cache::Arguments),
     Serve(serve::Arguments),
 }
 
@@ -75,6 +84,10 @@ fn run(command: Command) -> Result<(), Failure> {
         .map_err(Failure::of("cannot start the runtime"))?;
     let result = match command {
         Command::Compile(arguments) => runtime.block_on(compile::run(arguments)),
+        Command::Explain(arguments) => runtime.block_on(explain::run(arguments)),
+        Command::World(arguments) => runtime.block_on(worlds::run_world(arguments)),
+        Command::Ref(arguments) => runtime.block_on(worlds::run_ref(arguments)),
+        Command::Cache(arguments) => runtime.block_on(cache::run(arguments)),
         Command::Serve(arguments) => runtime.block_on(serve::run(arguments)),
     };
     // Compiles that were abandoned may still be running.

@@ -8,11 +8,13 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Failure;
 
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7433";
+
 /// Serves gRPC and REST on one port until SIGTERM or Ctrl-C.
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A loopback address. With port 0 the system picks one.
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7433", env = "INFERRY_LISTEN")]
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS, env = "INFERRY_LISTEN")]
     listen: SocketAddr,
     /// postgres://USER@HOST/NAME or sqlite://PATH [default: a SQLite file in your data folder]
     #[arg(long, value_name = "URL", env = "INFERRY_DATABASE", hide_env_values = true)]
@@ -23,6 +25,16 @@ pub struct Arguments {
     /// Roughly how much memory the compiler and the caches may keep.
     #[arg(long, value_name = "MIB", default_value_t = Settings::default().memory_mib)]
     memory: NonZero<u32>,
+    /// The cap on what the database holds. What was least recently used goes first, but no world that a ref needs.
+    #[arg(long, value_name = "MIB", default_value_t = Settings::default().cache_mib)]
+    cache_size: NonZero<u32>,
+    /// The share of replies, from 0 to 1, that are compiled again from nothing and compared.
+    #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
+    audit: f64,
+}
+
+fn share(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("a share is a number from 0 to 1")
 }
 
 fn default_database() -> Result<String, Failure> {
@@ -36,7 +48,12 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
     let traces = Traces::from_environment().map_err(Failure::of("cannot export traces"))?;
     let url = arguments.database.map_or_else(default_database, Ok)?;
     let store = inferry_store::open(&url).await.map_err(Failure::of("cannot open the database"))?;
-    let settings = Settings { threads: arguments.threads, memory_mib: arguments.memory };
+    let settings = Settings {
+        threads: arguments.threads,
+        memory_mib: arguments.memory,
+        cache_mib: arguments.cache_size,
+        audit: arguments.audit,
+    };
     let worker = Worker::start(store, settings).await.map_err(Failure::of("cannot start"))?;
 
     let watch = |kind| signal(kind).map_err(Failure::of("cannot watch for signals"));

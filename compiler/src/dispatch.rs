@@ -57,7 +57,7 @@ pub(crate) struct Lookup {
     pub query: Query,
     pub outcome: Matches,
     /// The serial of each table that could have held a match, or 0 where there was none.
-    tables: Box<[(TableKey, u64)]>,
+    pub tables: Box<[(TableKey, u64)]>,
     /// The serial of the last world that it was seen to hold in.
     holds_in: AtomicU64,
     older: Option<LookupId>,

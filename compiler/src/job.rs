@@ -81,6 +81,8 @@ pub struct Statistics {
     pub inferred: u64,
     /// Callees found in the compiler's memory.
     pub reused: u64,
+    /// Instances that were not inferred again, because their changed callees still gave what they had used.
+    pub carried_over: u64,
     pub calls_inlined: u64,
     /// The time in each pass, by `Pass as usize`. Passes interleave, so these are totals.
     pub time: [Duration; Pass::ALL.len()],

@@ -8,6 +8,7 @@ mod context;
 mod dispatch;
 mod effects;
 mod error;
+mod explain;
 mod infer;
 mod job;
 mod lattice;
@@ -26,14 +27,15 @@ use rustc_hash::FxBuildHasher;
 
 pub use context::{BoundsChecks, Context};
 pub use error::{Error, Need};
+pub use explain::{Finding, Verdict};
 pub use inferry_ir::Place;
 pub use job::{Answer, Answers, Goal, Job, Pass, Statistics};
 pub use run::Stage;
 pub use watch::{Change, ChangeKind, Changes, Edits, Watch, Watched, print_changes};
-pub use world::World;
+pub use world::{Difference, Subject, World};
 
 use crate::{
-    cache::{Cache, InstanceId, Received},
+    cache::{Cache, InstanceId, Key, Received, Variant},
     context::Contexts,
     dispatch::{Dispatcher, LookupId, Match, Query},
     infer::Run,
@@ -85,6 +87,25 @@ pub struct Compiled {
     instance: InstanceId,
 }
 
+impl Compiled {
+    pub fn handle(&self) -> Handle {
+        Handle(self.instance)
+    }
+}
+
+/// Names an instance in one compiler's memory. Results with the same handle and goal are the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Handle(InstanceId);
+
+/// What a compiler remembers of a method instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    Nothing,
+    /// It was inferred for other worlds, so compiling it costs only what has changed.
+    Outdated,
+    Holds(Handle),
+}
+
 /// Why a call was left as it is. The origin is relative to the compiled body.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Remark {
@@ -102,8 +123,14 @@ pub struct Read {
 impl Default for Compiler {
     fn default() -> Self {
         let universe = Arc::new(Universe::default());
+        Self::over(universe.clone(), Arc::new(World::root(universe)))
+    }
+}
+
+impl Compiler {
+    fn over(universe: Arc<Universe>, root: Arc<World>) -> Self {
         Self {
-            root: Arc::new(World::root(universe.clone())),
+            root,
             lattice: Lattice::new(universe.clone()),
             contexts: Contexts::default(),
             methods: Methods::new(universe.clone()),
@@ -113,9 +140,12 @@ impl Default for Compiler {
             universe,
         }
     }
-}
 
-impl Compiler {
+    /// A compiler that remembers nothing, but takes this one's terms and worlds.
+    pub fn blank(&self) -> Self {
+        Self::over(self.universe.clone(), self.root.clone())
+    }
+
     pub fn universe(&self) -> &Arc<Universe> {
         &self.universe
     }
@@ -132,7 +162,7 @@ impl Compiler {
     }
 
     /// The world that is `parent` plus the module with this digest and these definitions.
-    pub fn extend(&self, parent: &World, module: Digest, definitions: &Definitions) -> World {
+    pub fn extend(&self, parent: &Arc<World>, module: Digest, definitions: &Definitions) -> World {
         parent.extend(module, definitions)
     }
 
@@ -225,17 +255,39 @@ impl Compiler {
         self.flat_reads(compiled.instance)
     }
 
-    /// Whether each read has the same outcome in the job's world. It may need answers, as compiling does.
-    pub fn holds(&self, job: &Job, reads: &[Read]) -> Result<bool, Error> {
+    /// Looks for the instance without inferring anything.
+    pub fn recall(&self, job: &Job, wanted: &MethodInstance) -> Memory {
+        let (context, method) =
+            (self.contexts.intern(&self.universe, job.context), self.methods.intern(&wanted.method));
+        let key = self.cache.intern(Key { context, method, signature: wanted.signature, variant: Variant::General });
+        if self.cache.versions(key).next().is_none() {
+            return Memory::Nothing;
+        }
+        let mut statistics = Statistics::default();
+        let mut run = Run::new(self, job, &mut statistics);
+        self.cache.versions(key).find(|&id| run.holds(id)).map_or(Memory::Outdated, |id| Memory::Holds(Handle(id)))
+    }
+
+    /// The lowest age from which an instance that holds in `world` holds in every world on the way there.
+    pub fn first_age(&self, world: &World, wanted: &MethodInstance, instance: Handle) -> u32 {
+        self.instance_since(world, instance.0, world.method_since(wanted.method.head.key))
+    }
+
+    /// If each read has the same outcome in the job's world, the [`Self::first_age`] of what was compiled with them.
+    /// It may need answers, as compiling does.
+    pub fn holds(&self, job: &Job, wanted: &MethodInstance, reads: &[Read]) -> Result<Option<u32>, Error> {
         let mut statistics = Statistics::default();
         let (run, mut needs) = (Run::new(self, job, &mut statistics), Vec::new());
+        let mut since = job.world.method_since(wanted.method.head.key);
         for read in reads {
-            match run.outcome_of(read.question) {
-                Ok(outcome) if outcome == Some(read.outcome) => {}
-                Ok(_) => return Ok(false),
+            match run.read_again(read.question) {
+                Ok(Some(reading)) if self.flatten(reading) == *read => {
+                    since = self.reading_since(job.world, reading, since);
+                }
+                Ok(_) => return Ok(None),
                 Err(need) => needs.push(need),
             }
         }
-        if needs.is_empty() { Ok(true) } else { Err(Error::Needs(needs)) }
+        if needs.is_empty() { Ok(Some(since)) } else { Err(Error::Needs(needs)) }
     }
 }

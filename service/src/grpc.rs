@@ -15,7 +15,7 @@ use opentelemetry::Context;
 use tonic::{Code, Request, Response, Status, service::Routes};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::{MAX_BODY_BYTES, front::Front};
+use crate::{MAX_BODY_BYTES, front::Front, rpcs::with_rpcs};
 
 pub(crate) async fn routes(front: Arc<Front>) -> axum::Router {
     let (reporter, health) = tonic_health::server::health_reporter();
@@ -59,28 +59,25 @@ impl Front {
     }
 }
 
-#[tonic::async_trait]
-impl CompileService for Front {
-    type CompileBatchStream = BoxStream<'static, Result<v1::CompileBatchResponse, Status>>;
+macro_rules! service {
+    ($($name:literal $method:ident($request:ident) -> $response:ident, $verb:ident $path:literal;)*) => {
+        #[tonic::async_trait]
+        impl CompileService for Front {
+            type CompileBatchStream = BoxStream<'static, Result<v1::CompileBatchResponse, Status>>;
 
-    async fn find_modules(&self, request: Request<v1::FindModulesRequest>) -> Reply<v1::FindModulesResponse> {
-        self.call("FindModules", request, |request, _| self.worker.find_modules(request)).await
-    }
+            async fn compile(&self, request: Request<v1::CompileRequest>) -> Reply<v1::CompileResponse> {
+                self.call("Compile", request, |request, trace| self.worker.compile(request, trace)).await
+            }
 
-    async fn create_world(&self, request: Request<v1::CreateWorldRequest>) -> Reply<v1::CreateWorldResponse> {
-        self.call("CreateWorld", request, |request, _| self.worker.create_world(request)).await
-    }
+            async fn compile_batch(&self, request: Request<v1::CompileBatchRequest>) -> Reply<Self::CompileBatchStream> {
+                let work = |request, trace| self.worker.compile_batch(request, trace).map_ok(|all| all.map(Ok).boxed());
+                self.call("CompileBatch", request, work).await
+            }
 
-    async fn compile(&self, request: Request<v1::CompileRequest>) -> Reply<v1::CompileResponse> {
-        self.call("Compile", request, |request, trace| self.worker.compile(request, trace)).await
-    }
-
-    async fn compile_batch(&self, request: Request<v1::CompileBatchRequest>) -> Reply<Self::CompileBatchStream> {
-        let work = |request, trace| self.worker.compile_batch(request, trace).map_ok(|results| results.map(Ok).boxed());
-        self.call("CompileBatch", request, work).await
-    }
-
-    async fn get_instance(&self, request: Request<v1::GetInstanceRequest>) -> Reply<v1::GetInstanceResponse> {
-        self.call("GetInstance", request, |request, _| self.worker.get_instance(request)).await
-    }
+            $(async fn $method(&self, request: Request<v1::$request>) -> Reply<v1::$response> {
+                self.call($name, request, |request, _| self.worker.$method(request)).await
+            })*
+        }
+    };
 }
+with_rpcs!(service);

@@ -7,6 +7,7 @@ mod media;
 mod openapi;
 mod pages;
 mod rest;
+mod rpcs;
 mod traces;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
@@ -17,7 +18,7 @@ use tonic::transport::server::TcpIncoming;
 
 use front::Front;
 pub use grpc::error_of;
-pub use media::listing;
+pub use media::{listing, refuse_needs};
 pub use traces::Traces;
 
 /// The most that one request may hold, which is over ten times Julia's system image.

@@ -80,12 +80,14 @@ fn unsupported() -> Error {
         .because("Content-Type must be application/json or application/x-protobuf; /v1/compile also takes text/plain")
 }
 
+/// For a caller that can only show text, and so cannot answer.
+pub fn refuse_needs(needs: &[v1::Need]) -> Result<(), Error> {
+    let message = "this code has generated methods or calls that only its client can run";
+    if needs.is_empty() { Ok(()) } else { Err(Reason::NeedsClient.because(message)) }
+}
+
 /// The reply's instances as one text, which is what the command line prints.
 pub fn listing(response: &v1::CompileResponse) -> Result<String, Error> {
-    if !response.needs.is_empty() {
-        return Err(
-            Reason::NeedsClient.because("this code has generated methods or calls that only its client can run")
-        );
-    }
+    refuse_needs(&response.needs)?;
     Ok(response.instances.iter().map(|instance| instance.text.as_str()).collect::<Vec<_>>().join("\n"))
 }

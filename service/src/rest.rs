@@ -5,8 +5,8 @@ use std::{convert::Infallible, sync::Arc};
 use axum::{
     Router,
     body::{Body, Bytes, HttpBody},
-    extract::{Path, Query, State, rejection::PathRejection},
-    http::{HeaderMap, StatusCode, Uri, header},
+    extract::{Path, Query, Request, State, rejection::PathRejection},
+    http::{HeaderMap, Method, StatusCode, Uri, header, request::Parts},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
@@ -17,30 +17,30 @@ use opentelemetry::Context;
 use prost::Message;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{MAX_BODY_BYTES, front::Front, grpc, listing, media::Media};
+use crate::{MAX_BODY_BYTES, front::Front, grpc, listing, media::Media, rpcs::with_rpcs};
 
 /// A body that is larger takes long enough to decode that other connections would notice.
 const DECODED_IN_PLACE_BYTES: usize = 64 << 10;
 
 type Shared = State<Arc<Front>>;
 
+type PathFields = Result<Path<Vec<(String, String)>>, PathRejection>;
+
+macro_rules! routes {
+    ($($name:literal $method:ident($request:ident) -> $response:ident, $verb:ident $path:literal;)*) => {
+        Router::new()$(.route($path, $verb(async |State(front): Shared, path: PathFields, request: Request| {
+            let (Parts { method, uri, headers, .. }, body) = request.into_parts();
+            let work = async |_| {
+                let request = if method == Method::POST { message(&headers, body).await? } else { fields(path, &uri)? };
+                Ok(reply(&headers, &front.worker.$method(request).await?))
+            };
+            front.respond($name, &headers, work).await
+        })))*
+    };
+}
+
 pub(crate) fn routes() -> Router<Arc<Front>> {
-    Router::new()
-        .route("/v1/modules/find", post(find_modules))
-        .route("/v1/worlds", post(create_world))
-        .route("/v1/compile", post(compile))
-        .route("/v1/compile/batch", post(compile_batch))
-        .route("/v1/instances/{id}", get(get_instance))
-}
-
-async fn find_modules(State(front): Shared, headers: HeaderMap, body: Body) -> Response {
-    let work = async |_| Ok(reply(&headers, &front.worker.find_modules(message(&headers, body).await?).await?));
-    front.respond("FindModules", &headers, work).await
-}
-
-async fn create_world(State(front): Shared, headers: HeaderMap, body: Body) -> Response {
-    let work = async |_| Ok(reply(&headers, &front.worker.create_world(message(&headers, body).await?).await?));
-    front.respond("CreateWorld", &headers, work).await
+    with_rpcs!(routes).route("/v1/compile", post(compile)).route("/v1/compile/batch", post(compile_batch))
 }
 
 async fn compile(State(front): Shared, uri: Uri, headers: HeaderMap, body: Body) -> Response {
@@ -67,19 +67,6 @@ async fn compile_batch(State(front): Shared, headers: HeaderMap, body: Body) -> 
         Ok(([(header::CONTENT_TYPE, content_type)], body).into_response())
     };
     front.respond("CompileBatch", &headers, work).await
-}
-
-async fn get_instance(
-    State(front): Shared,
-    id: Result<Path<String>, PathRejection>,
-    uri: Uri,
-    headers: HeaderMap,
-) -> Response {
-    let work = async |_| {
-        let Path(id) = id.map_err(|rejection| Reason::MalformedRequest.because(rejection.body_text()))?;
-        Ok(reply(&headers, &front.worker.get_instance(v1::GetInstanceRequest { id, ..query(&uri)? }).await?))
-    };
-    front.respond("GetInstance", &headers, work).await
 }
 
 pub(crate) async fn unknown_route(headers: HeaderMap) -> Response {
@@ -120,6 +107,14 @@ fn text_request(options: TextOptions, body: Bytes) -> Result<v1::CompileRequest,
 fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Error> {
     let parsed = Query::try_from_uri(uri).map_err(|rejection| Reason::MalformedRequest.because(rejection.body_text()));
     parsed.map(|Query(query)| query)
+}
+
+/// The message whose fields are in a request's query and path. The JSON mapping reads numbers and enums from strings.
+fn fields<M: DeserializeOwned>(path: PathFields, uri: &Uri) -> Result<M, Error> {
+    let Path(path) = path.map_err(|rejection| Reason::MalformedRequest.because(rejection.body_text()))?;
+    let fields = query::<Vec<(String, String)>>(uri)?.into_iter().chain(path).collect();
+    serde_json::from_value(fields)
+        .map_err(|error| Reason::MalformedRequest.because(format!("the query cannot be read: {error}")))
 }
 
 async fn read(body: Body) -> Result<Bytes, Error> {

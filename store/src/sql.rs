@@ -1,55 +1,76 @@
 //! The store's queries, in SQL that Postgres and SQLite both take. `$1` is always the tenant.
 
-use std::{
-    collections::BTreeMap,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use inferry_ir::Digest;
 use sqlx::AssertSqlSafe;
 
 use crate::{
-    Candidate, Error, Findings, InstanceKey, InstanceRow, Packed, Result, Store, Upload, Validity, WorldRow,
+    Error, Result, Store,
     connect::{Pool, on_either},
-    insert::{Insert, ROWS_PER_STATEMENT, Value},
+    rows::*,
+    write::{Insert, Value, for_lists},
 };
 
-// A subquery makes each step one probe of the index, where a join may be planned as a scan.
-// `CROSS JOIN` fixes the order of the tables for SQLite, here and below.
-const LINEAGE: &str = "
-    WITH RECURSIVE lineage (id) AS (
-        SELECT CAST($2 AS TEXT)
-        UNION ALL
-        SELECT (SELECT w.parent FROM worlds w WHERE w.tenant = $1 AND w.id = l.id) FROM lineage l WHERE l.id IS NOT NULL
-    )
-    SELECT w.id, w.parent, w.module, w.age FROM lineage l CROSS JOIN worlds w
-    WHERE w.tenant = $1 AND w.id = l.id ORDER BY w.age DESC";
+/// The ids of the world `$2` and its ancestors, as far as `$3` steps. A subquery makes each step one probe of the
+/// index, where a join may be planned as a scan. `CROSS JOIN` fixes the order of tables for SQLite, here and elsewhere.
+macro_rules! with_lineage {
+    ($query:literal) => {
+        concat!(
+            "WITH RECURSIVE lineage (id, steps) AS (
+                SELECT CAST($2 AS TEXT), 1
+                UNION ALL
+                SELECT (SELECT w.parent FROM worlds w WHERE w.tenant = $1 AND w.id = l.id), l.steps + 1
+                FROM lineage l WHERE l.id IS NOT NULL AND l.steps < $3
+            ) ",
+            $query
+        )
+    };
+}
 
-const KNOWN_INSTANCES: &str = "
-    SELECT w.cache_key, i.id, i.code FROM instance_worlds w CROSS JOIN code_instances i
-    WHERE w.tenant = $1 AND w.world = $2 AND i.tenant = $1 AND i.id = w.instance
-    LIMIT $3";
+const LINEAGE: &str = with_lineage!(
+    "SELECT w.id, w.parent, w.module, w.age FROM lineage l CROSS JOIN worlds w
+     WHERE w.tenant = $1 AND w.id = l.id ORDER BY l.steps"
+);
 
-const CANDIDATES: &str = "
-    WITH known AS (
-        SELECT i.id, i.code FROM instance_worlds w CROSS JOIN code_instances i
-        WHERE w.tenant = $1 AND w.cache_key = $2 AND w.world = $3 AND i.tenant = $1 AND i.id = w.instance
-    ), latest AS (
-        SELECT i.id, i.code, r.reads FROM code_instances i CROSS JOIN instance_reads r
-        WHERE i.tenant = $1 AND i.cache_key = $2 AND r.tenant = $1 AND r.instance = i.id
-            AND NOT EXISTS (SELECT 1 FROM known)
-        ORDER BY r.saved_at DESC LIMIT 32
-    )
-    SELECT id, code, reads FROM latest UNION ALL SELECT id, code, NULL FROM known";
+const CODE_ON_THE_WAY: &str = with_lineage!(
+    "SELECT code FROM code_instances WHERE tenant = $1 AND id IN (
+        SELECT w.instance FROM lineage l CROSS JOIN instance_worlds w
+        WHERE w.tenant = $1 AND w.world = l.id AND w.context = $4
+     ) ORDER BY used_at DESC LIMIT $5"
+);
+
+const FIND_MODULES: &str = "
+    SELECT digest, digest FROM modules WHERE tenant = $1 AND digest IN ({list}) AND damaged = 0
+    UNION ALL SELECT h.hint, h.module FROM hints h CROSS JOIN modules m
+    WHERE h.tenant = $1 AND h.hint IN ({list}) AND m.tenant = $1 AND m.digest = h.module AND m.damaged = 0";
+
+macro_rules! refs_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT r.name, w.id, w.parent, w.module, w.age FROM refs r CROSS JOIN worlds w
+             WHERE r.tenant = $1 AND w.tenant = $1 AND w.id = r.world",
+            $condition
+        )
+    };
+}
 
 const KEYS_SINCE: &str = "
     SELECT cache_key FROM code_instances WHERE tenant = $1 AND saved_at >= $2
-    UNION ALL SELECT need FROM answers WHERE tenant = $1 AND saved_at >= $2
+    UNION ALL SELECT memo_key FROM memos WHERE tenant = $1 AND saved_at >= $2
     LIMIT $3";
 
-const INSTANCE: &str =
-    "SELECT cache_key, method_instance, context, first_world, code FROM code_instances WHERE tenant = $1 AND id = $2";
+const INSTANCE: &str = "
+    SELECT cache_key, method_instance, context, specialization, first_world, compiler, code
+    FROM code_instances WHERE tenant = $1 AND id = $2";
+
+const RELATIVES: &str = "
+    SELECT cache_key, method_instance, context, compiler FROM code_instances
+    WHERE tenant = $1 AND specialization = $2 ORDER BY saved_at DESC LIMIT 1000";
+
+const CONTEXTS: &str =
+    "SELECT context, COUNT(*) FROM code_instances WHERE tenant = $1 GROUP BY context ORDER BY 2 DESC, 1 LIMIT 100";
 
 pub(crate) struct SqlStore {
     pub(crate) pool: Pool,
@@ -59,24 +80,37 @@ pub(crate) struct SqlStore {
 /// Fetches all rows of a query, binding the tenant and then the arguments.
 macro_rules! select {
     ($store:expr, $sql:expr $(, $argument:expr)*) => {
-        on_either!(&$store.pool, pool => {
+        $crate::connect::on_either!(&$store.pool, pool => {
             sqlx::query_as($sql).bind(&$store.tenant)$(.bind($argument))*.fetch_all(pool).await?
         })
     };
 }
+pub(crate) use select;
 
-fn digest(hex: &str) -> Result<Digest> {
+pub(crate) fn digest(hex: &str) -> Result<Digest> {
     hex.parse().map_err(|_| Error::Damaged(hex.to_owned()))
 }
 
-fn milliseconds(time: SystemTime) -> i64 {
+pub(crate) fn milliseconds(time: SystemTime) -> i64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
+pub(crate) fn now() -> i64 {
+    milliseconds(SystemTime::now())
+}
+
+fn world_row(id: &str, parent: Option<&str>, module: &str, age: i64) -> Result<WorldRow> {
+    let parent = parent.map_or(Ok(Digest::default()), digest)?;
+    Ok(WorldRow { id: digest(id)?, parent, module: digest(module)?, age: age as u32 })
+}
+
+fn instance_key(key: &str, method_instance: &str, context: &str) -> Result<InstanceKey> {
+    Ok(InstanceKey { digest: digest(key)?, method_instance: digest(method_instance)?, context: digest(context)? })
+}
+
 impl SqlStore {
-    async fn content(&self, sql: &'static str, key: Digest) -> Result<Option<Packed>> {
-        let mut rows: Vec<(Vec<u8>,)> = select!(self, sql, key.to_string());
-        Ok(rows.pop().map(|(content,)| Packed(content)))
+    pub(crate) async fn write(&self, statements: &[String], inserts: &[Insert<'_>]) -> Result<()> {
+        self.pool.write(&self.tenant, statements, inserts).await
     }
 }
 
@@ -89,28 +123,28 @@ impl Store for SqlStore {
 
     async fn upload(&self, upload: &Upload) -> Result<()> {
         let modules = upload.modules.iter().map(|(digest, content)| vec![(*digest).into(), content.into()]);
-        // Postgres refuses to update a row twice in one statement.
-        let hints: BTreeMap<Digest, Digest> = upload.hints.iter().copied().collect();
-        let hints = hints.into_iter().map(|(hint, module)| vec![hint.into(), module.into()]);
-        let worlds = upload.worlds.iter().map(|w| vec![w.id.into(), w.parent.into(), w.module.into(), w.age.into()]);
+        let hints = upload.hints.iter().map(|&(hint, module)| vec![hint.into(), module.into()]);
+        let now = Value::Integer(now());
+        let worlds = upload.worlds.iter().map(|&WorldRow { id, parent, module, age }| {
+            vec![id.into(), Value::Reference((age > 1).then_some(parent)), module.into(), age.into(), now]
+        });
         let inserts = [
-            Insert::new("modules (tenant, digest, content)", modules),
+            Insert::new("modules (tenant, digest, content)", modules).on_conflict(
+                "(digest, tenant) DO UPDATE SET content = excluded.content, damaged = 0 WHERE modules.damaged = 1",
+            ),
             Insert::new("hints (tenant, hint, module)", hints)
                 .on_conflict("(hint, tenant) DO UPDATE SET module = excluded.module"),
-            Insert::new("worlds (tenant, id, parent, module, age)", worlds),
+            Insert::new("worlds (tenant, id, parent, module, age, used_at)", worlds).on_conflict(
+                "(id, tenant) DO UPDATE
+                 SET used_at = excluded.used_at, parent = excluded.parent, module = excluded.module, age = excluded.age",
+            ),
         ];
-        self.pool.insert(&self.tenant, &inserts).await
+        self.write(&[], &inserts).await
     }
 
     async fn find_modules(&self, keys: &[Digest]) -> Result<Vec<(Digest, Digest)>> {
         let mut found = Vec::new();
-        for keys in keys.chunks(ROWS_PER_STATEMENT) {
-            // A digest prints as hexadecimal digits, so it needs no escaping.
-            let list = keys.iter().map(|key| format!("'{key}'")).collect::<Vec<_>>().join(", ");
-            let sql = format!(
-                "SELECT digest, digest FROM modules WHERE tenant = $1 AND digest IN ({list})
-                 UNION ALL SELECT hint, module FROM hints WHERE tenant = $1 AND hint IN ({list})"
-            );
+        for sql in for_lists(FIND_MODULES, keys) {
             let rows: Vec<(String, String)> = select!(self, AssertSqlSafe(sql));
             for (key, module) in rows {
                 found.push((digest(&key)?, digest(&module)?));
@@ -119,82 +153,143 @@ impl Store for SqlStore {
         Ok(found)
     }
 
-    async fn module(&self, digest: Digest) -> Result<Option<Packed>> {
-        self.content("SELECT content FROM modules WHERE tenant = $1 AND digest = $2", digest).await
+    async fn modules(&self, digests: &[Digest]) -> Result<Vec<(Digest, Packed)>> {
+        let mut found = Vec::new();
+        for sql in for_lists("SELECT digest, content FROM modules WHERE tenant = $1 AND digest IN ({list})", digests) {
+            let rows: Vec<(String, Vec<u8>)> = select!(self, AssertSqlSafe(sql));
+            for (key, content) in rows {
+                found.push((digest(&key)?, Packed(content)));
+            }
+        }
+        Ok(found)
     }
 
-    async fn has_world(&self, world: Digest) -> Result<bool> {
-        let rows: Vec<(i64,)> =
-            select!(self, "SELECT age FROM worlds WHERE tenant = $1 AND id = $2", world.to_string());
-        Ok(!rows.is_empty())
+    async fn mark_damaged(&self, module: Digest) -> Result<()> {
+        let sql = "UPDATE modules SET damaged = 1 WHERE tenant = $1 AND digest IN ({list})";
+        self.write(&for_lists(sql, &[module]), &[]).await
     }
 
-    async fn lineage(&self, world: Digest) -> Result<Vec<WorldRow>> {
-        let rows: Vec<(String, String, String, i64)> = select!(self, LINEAGE, world.to_string());
-        let worlds = rows.iter().map(|(id, parent, module, age)| {
-            Ok(WorldRow { id: digest(id)?, parent: digest(parent)?, module: digest(module)?, age: *age as u32 })
-        });
-        worlds.collect()
+    async fn lineage(&self, world: Digest, limit: u32) -> Result<Vec<WorldRow>> {
+        let rows: Vec<(String, Option<String>, String, i64)> =
+            select!(self, LINEAGE, world.to_string(), i64::from(limit));
+        rows.iter().map(|(id, parent, module, age)| world_row(id, parent.as_deref(), module, *age)).collect()
+    }
+
+    async fn refs(&self, name: Option<&str>) -> Result<Vec<RefRow>> {
+        let mut rows: Vec<(String, String, Option<String>, String, i64)> = match name {
+            Some(name) => select!(self, refs_where!(" AND r.name = $2"), name),
+            None => select!(self, refs_where!("")),
+        };
+        // Postgres would sort by its locale.
+        rows.sort_unstable();
+        let row = |(name, id, parent, module, age): (String, String, Option<String>, String, i64)| {
+            Ok(RefRow { name, world: world_row(&id, parent.as_deref(), &module, age)? })
+        };
+        rows.into_iter().map(row).collect()
+    }
+
+    async fn swap_ref(&self, name: &str, old: Option<Digest>, new: Option<Digest>) -> Result<bool> {
+        let sql = match (old, new) {
+            (None, None) => return Ok(self.refs(Some(name)).await?.is_empty()),
+            (None, Some(_)) => "INSERT INTO refs (tenant, name, world) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            (Some(_), None) => "DELETE FROM refs WHERE tenant = $1 AND name = $2 AND world = $3",
+            (Some(_), Some(_)) => "UPDATE refs SET world = $4 WHERE tenant = $1 AND name = $2 AND world = $3",
+        };
+        on_either!(&self.pool, pool => {
+            let query = sqlx::query(sql).bind(&self.tenant).bind(name);
+            let query = old.into_iter().chain(new).fold(query, |query, world| query.bind(world.to_string()));
+            Ok(query.execute(pool).await?.rows_affected() == 1)
+        })
     }
 
     async fn save(&self, findings: &Findings) -> Result<()> {
-        let now = Value::Integer(milliseconds(SystemTime::now()));
-        let answers = findings.answers.iter().map(|(need, content)| vec![(*need).into(), content.into(), now]);
-        let instances = findings.instances.iter().map(|InstanceRow { id, key, first_world, code }| {
-            let digests = [*id, key.digest, key.method_instance, key.context, *first_world].map(Value::from);
-            digests.into_iter().chain([code.into(), now]).collect()
-        });
-        let reads = findings.reads.iter();
-        let reads = reads.map(|(id, reads)| vec![(*id).into(), Digest::of(&reads.0).into(), reads.into(), now]);
-        let validities = findings.validities.iter().map(|&Validity { instance, key, world, age }| {
-            let digests = [instance, key.digest, key.method_instance, key.context, world].map(Value::from);
-            digests.into_iter().chain([age.into()]).collect()
-        });
-        let inserts = [
-            Insert::new("answers (tenant, need, content, saved_at)", answers),
-            Insert::new(
-                "code_instances (tenant, id, cache_key, method_instance, context, first_world, code, saved_at)",
-                instances,
-            ),
-            Insert::new("instance_reads (tenant, instance, digest, reads, saved_at)", reads),
-            Insert::new(
-                "instance_worlds (tenant, instance, cache_key, method_instance, context, world, age)",
-                validities,
-            ),
-        ];
-        self.pool.insert(&self.tenant, &inserts).await
+        self.save_findings(findings).await
     }
 
-    async fn answer(&self, need: Digest) -> Result<Option<Packed>> {
-        self.content("SELECT content FROM answers WHERE tenant = $1 AND need = $2", need).await
+    async fn memos(&self, keys: &[Digest]) -> Result<Vec<(Digest, Option<Packed>)>> {
+        let mut found = Vec::new();
+        for sql in
+            for_lists("SELECT memo_key, content, seal FROM memos WHERE tenant = $1 AND memo_key IN ({list})", keys)
+        {
+            let rows: Vec<(String, Vec<u8>, String)> = select!(self, AssertSqlSafe(sql));
+            for (key, content, seal) in rows {
+                let key = digest(&key)?;
+                found.push((key, Some(Packed(content)).filter(|content| content.seal(key).to_string() == seal)));
+            }
+        }
+        Ok(found)
     }
 
     async fn instance(&self, id: Digest) -> Result<Option<InstanceRow>> {
-        let mut rows: Vec<(String, String, String, String, Vec<u8>)> = select!(self, INSTANCE, id.to_string());
-        let Some((key, instance, context, world, code)) = rows.pop() else { return Ok(None) };
-        let key =
-            InstanceKey { digest: digest(&key)?, method_instance: digest(&instance)?, context: digest(&context)? };
-        Ok(Some(InstanceRow { id, key, first_world: digest(&world)?, code: Packed(code) }))
+        let mut rows: Vec<(String, String, String, String, String, String, Vec<u8>)> =
+            select!(self, INSTANCE, id.to_string());
+        let Some((key, instance, context, specialization, world, compiler, code)) = rows.pop() else { return Ok(None) };
+        let (key, specialization) = (instance_key(&key, &instance, &context)?, digest(&specialization)?);
+        Ok(Some(InstanceRow { id, key, specialization, first_world: digest(&world)?, compiler, code: Packed(code) }))
     }
 
-    async fn known_instances(&self, world: Digest, limit: u32) -> Result<Vec<(Digest, Candidate)>> {
-        let rows: Vec<(String, String, Vec<u8>)> = select!(self, KNOWN_INSTANCES, world.to_string(), i64::from(limit));
-        let rows = rows.into_iter();
-        rows.map(|(key, id, code)| Ok((digest(&key)?, Candidate { id: digest(&id)?, code: Packed(code), reads: None })))
-            .collect()
+    async fn known_instances(&self, world: Digest, limit: u32) -> Result<Vec<Candidate>> {
+        self.fetch_known(world, limit).await
     }
 
-    async fn candidates(&self, key: Digest, world: Digest) -> Result<Vec<Candidate>> {
-        let rows: Vec<(String, Vec<u8>, Option<Vec<u8>>)> =
-            select!(self, CANDIDATES, key.to_string(), world.to_string());
-        let rows = rows.into_iter();
-        rows.map(|(id, code, reads)| Ok(Candidate { id: digest(&id)?, code: Packed(code), reads: reads.map(Packed) }))
-            .collect()
+    async fn candidates(&self, key: Digest, world: Digest, others: u32) -> Result<Vec<Candidate>> {
+        self.fetch_candidates(key, world, others).await
+    }
+
+    async fn code_on_the_way_to(&self, world: Digest, context: Digest, limit: u32) -> Result<Vec<Packed>> {
+        let (world, steps) = (world.to_string(), i64::from(u32::MAX));
+        let rows: Vec<(Vec<u8>,)> =
+            select!(self, CODE_ON_THE_WAY, &world, steps, context.to_string(), i64::from(limit));
+        Ok(rows.into_iter().map(|(code,)| Packed(code)).collect())
+    }
+
+    async fn relatives(&self, specialization: Digest) -> Result<Vec<Relative>> {
+        let rows: Vec<(String, String, String, String)> = select!(self, RELATIVES, specialization.to_string());
+        let relative = |(key, instance, context, compiler): (String, String, String, String)| {
+            Ok(Relative { key: instance_key(&key, &instance, &context)?, compiler })
+        };
+        rows.into_iter().map(relative).collect()
+    }
+
+    async fn removals(&self, key: Digest) -> Result<Vec<(Digest, Removal)>> {
+        let sql = "SELECT instance, cause FROM removals WHERE tenant = $1 AND cache_key = $2 ORDER BY removed_at DESC";
+        let rows: Vec<(String, String)> = select!(self, sql, key.to_string());
+        let cause = |name: &str| Removal::ALL.into_iter().find(|it| it.name() == name).unwrap_or(Removal::Evicted);
+        rows.iter().map(|(id, name)| Ok((digest(id)?, cause(name)))).collect()
     }
 
     async fn keys_since(&self, time: SystemTime, limit: u32) -> Result<Vec<Digest>> {
         let rows: Vec<(String,)> = select!(self, KEYS_SINCE, milliseconds(time), i64::from(limit));
         rows.iter().map(|(key,)| digest(key)).collect()
+    }
+
+    async fn touch(&self, uses: &Uses) -> Result<()> {
+        let tables = [
+            ("worlds", "id", &uses.worlds),
+            ("memos", "memo_key", &uses.memos),
+            ("code_instances", "id", &uses.instances),
+        ];
+        let statements = tables.into_iter().flat_map(|(table, key, ids)| {
+            for_lists(&format!("UPDATE {table} SET used_at = {} WHERE tenant = $1 AND {key} IN ({{list}})", now()), ids)
+        });
+        self.write(&statements.collect::<Vec<_>>(), &[]).await
+    }
+
+    async fn usage(&self) -> Result<Usage> {
+        self.measure().await
+    }
+
+    async fn contexts(&self) -> Result<Vec<(Digest, u64)>> {
+        let rows: Vec<(String, i64)> = select!(self, CONTEXTS);
+        rows.iter().map(|(context, count)| Ok((digest(context)?, *count as u64))).collect()
+    }
+
+    async fn evict(&self, eviction: Eviction) -> Result<Removed> {
+        self.evict_oldest(eviction).await
+    }
+
+    async fn purge(&self, selection: Selection) -> Result<Removed> {
+        self.purge_selected(selection).await
     }
 
     async fn close(&self) {

@@ -16,7 +16,6 @@ use rustc_hash::FxHashMap;
 use crate::{
     Reason,
     error::{Result, parse_digest},
-    pool::wait,
     session::{Failure, Session},
 };
 
@@ -107,11 +106,9 @@ impl Session {
     /// Returns whether the need has an answer now. A stored one comes first, since others have used it.
     fn look_up(&self, need: Need) -> Result<bool> {
         let (answers, ledger) = (&self.engine.answers, &self.engine.ledger);
-        if ledger.may_have(need.id) {
-            match self.stored_answer(need) {
-                Ok(answer) => _ = answer.map(|answer| answers.settle(need.id, answer)),
-                Err(error) => ledger.report(&error),
-            }
+        match self.stored_answer(need) {
+            Ok(answer) => _ = answer.map(|answer| answers.settle(need.id, answer)),
+            Err(error) => ledger.report(&error),
         }
         if let Some(answer) = self.offered.get(&need.id) {
             self.accept(need, answer.clone())?;
@@ -121,7 +118,7 @@ impl Session {
 
     /// `None` also if the answer names a type that this world lacks.
     fn stored_answer(&self, need: Need) -> Result<Option<Answer>> {
-        let Some(packed) = wait(self.engine.ledger.store.answer(need.id))? else { return Ok(None) };
+        let Some((_, packed)) = self.engine.ledger.memos(&[need.id])?.pop() else { return Ok(None) };
         let bytes = packed.unpack()?;
         self.engine.absorb(bytes.len());
         Ok(v1::Answer::decode(&*bytes).ok().and_then(|mut wire| self.read_answer(need.question, &mut wire).ok()))
@@ -133,7 +130,7 @@ impl Session {
         if self.engine.answers.settle(need.id, answer) {
             self.engine.absorb(wire.encoded_len());
             let ledger = &self.engine.ledger;
-            ledger.defer(move |findings| findings.answers.push((need.id, Packed::new(&wire.encode_to_vec()))));
+            ledger.defer(move |findings| findings.memos.push((need.id, Packed::new(&wire.encode_to_vec()))));
         }
         Ok(())
     }

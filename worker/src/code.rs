@@ -1,15 +1,21 @@
 //! A code instance in memory, and its forms in a reply and in the store.
 
-use inferry_compiler::{Compiled, MethodInstance, Read, World};
+use std::sync::LazyLock;
+
+use inferry_compiler::{Compiled, MethodInstance, Read, VERSION, World};
 use inferry_ir::{Body, Digest, Digester, Flags, Instruction, Node, Operand, Origin, StaticParameter, Term, Universe};
 use inferry_proto::{TermList, TermWriter, read_flags, v1};
 use inferry_store::{InstanceKey, Packed};
 use prost::Message;
+use rustc_hash::FxHashMap;
 
-use crate::{Reason, error::Result};
+use crate::{Reason, error::Result, ledger::abridged};
 
-/// The version of the stored forms. It is part of every key.
-pub(crate) const FORMAT: u64 = 1;
+/// The version of the stored forms, which docs/storage.md describes.
+const FORMAT: u64 = 1;
+
+/// The compiler's version and the forms'. It is part of every key.
+pub(crate) static PRODUCER: LazyLock<String> = LazyLock::new(|| format!("{VERSION}/{FORMAT}"));
 
 type Converted<T> = std::result::Result<T, inferry_proto::Error>;
 
@@ -72,6 +78,7 @@ impl CodeInstance {
         &self,
         universe: &Universe,
         world: &World,
+        first_age: u32,
         output: v1::Output,
         cache: v1::CacheOutcome,
     ) -> Result<v1::Instance> {
@@ -79,6 +86,8 @@ impl CodeInstance {
             id: self.id.to_string(),
             method_instance: self.key.method_instance.to_string(),
             cache: cache.into(),
+            first_age,
+            last_age: world.age(),
             ..Default::default()
         };
         if matches!(output, v1::Output::Unspecified | v1::Output::Text) {
@@ -154,12 +163,9 @@ impl CodeInstance {
         key: InstanceKey,
         id: Digest,
         code: &Packed,
-    ) -> Result<Self> {
-        let damaged = |cause: String| Reason::Database.because(format!("the stored instance {id} is damaged: {cause}"));
-        let code = v1::Code::decode(&*code.unpack()?).map_err(Into::into);
-        let instance = code.and_then(|code| Self::read(universe, world, key, code));
-        let instance = instance.map_err(|error| damaged(error.to_string()))?;
-        if instance.id == id { Ok(instance) } else { Err(damaged("it does not match its id".to_owned())) }
+    ) -> Option<Self> {
+        let code = v1::Code::decode(&*code.unpack().ok()?).ok()?;
+        Self::read(universe, world, key, code).ok().filter(|instance| instance.id == id)
     }
 }
 
@@ -172,6 +178,29 @@ struct StoredReads {
     /// 32 bytes for each question.
     #[prost(bytes = "vec", tag = 3)]
     outcomes: Vec<u8>,
+    /// The start of each question's digest, by which it is recognised even in a world that lacks some of the terms.
+    #[prost(fixed64, repeated, tag = 4)]
+    marks: Vec<u64>,
+}
+
+/// What an earlier compile learnt from each question.
+pub(crate) struct Outcomes(FxHashMap<u64, Digest>);
+
+impl Outcomes {
+    pub(crate) fn unpack(reads: &Packed) -> Option<Self> {
+        let stored = StoredReads::decode(&*reads.unpack().ok()?).ok()?;
+        Some(Self(stored.marks.into_iter().zip(stored.outcomes.as_chunks().0.iter().copied().map(Digest)).collect()))
+    }
+
+    pub(crate) fn contradict(&self, universe: &Universe, read: Read) -> bool {
+        self.0.get(&abridged(universe.digest(read.question))).is_some_and(|&outcome| outcome != read.outcome)
+    }
+}
+
+/// The `Node::Instance` that stored code is for, if `world` has all that the code names.
+pub(crate) fn instance_of(universe: &Universe, world: &World, code: &Packed) -> Option<Term> {
+    let code = v1::Code::decode(&*code.unpack().ok()?).ok()?;
+    TermList::read(universe, world, code.terms.get(..=code.instance as usize)?).ok()?.get(code.instance).ok()
 }
 
 pub(crate) fn pack_reads(universe: &Universe, reads: &[Read]) -> Converted<Packed> {
@@ -179,6 +208,7 @@ pub(crate) fn pack_reads(universe: &Universe, reads: &[Read]) -> Converted<Packe
     let stored = StoredReads {
         questions: terms.write_all(reads.iter().map(|read| read.question))?,
         outcomes: reads.iter().flat_map(|read| read.outcome.0).collect(),
+        marks: reads.iter().map(|read| abridged(universe.digest(read.question))).collect(),
         terms: terms.finish(),
     };
     Ok(Packed::new(&stored.encode_to_vec()))

@@ -6,21 +6,27 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering},
 };
 
-use inferry_compiler::Compiler;
+use inferry_compiler::{Compiler, Handle};
 use inferry_ir::{Digest, Universe};
 use moka::{policy::EvictionPolicy, sync::Cache};
 
-use crate::{answers::KnownAnswers, code::CodeInstance, instances::Prefetched, ledger::Ledger, worlds::Linked};
+use crate::{
+    answers::KnownAnswers, audit::Audit, code::CodeInstance, instances::Placed, ledger::Ledger, stored::Prefetched,
+    worlds::Linked,
+};
 
 /// A world shares most of its memory with its parent, so worlds are counted rather than weighed.
 const MAX_WORLDS: u64 = 4096;
 
 pub(crate) struct Engine {
     pub(crate) ledger: Arc<Ledger>,
+    pub(crate) audit: Arc<Audit>,
     pub(crate) compiler: Compiler,
     pub(crate) worlds: Cache<Digest, Arc<Linked>>,
     /// By world and instance key.
-    pub(crate) instances: Cache<(Digest, Digest), Arc<CodeInstance>>,
+    pub(crate) instances: Cache<(Digest, Digest), Arc<Placed>>,
+    /// By instance key and the compiler's name for it, which finds it in any world where it holds.
+    pub(crate) compiled: Cache<(Digest, Handle), Arc<CodeInstance>>,
     /// By world.
     pub(crate) prefetched: Cache<Digest, Arc<Prefetched>>,
     pub(crate) answers: KnownAnswers,
@@ -39,13 +45,15 @@ where
 }
 
 impl Engine {
-    pub(crate) fn new(ledger: Arc<Ledger>, instance_bytes: u64) -> Self {
+    pub(crate) fn new(ledger: Arc<Ledger>, audit: Arc<Audit>, instance_bytes: u64) -> Self {
         Self {
             ledger,
+            audit,
             compiler: Compiler::default(),
             worlds: Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(MAX_WORLDS).build(),
-            instances: weighed_cache(instance_bytes / 2, CodeInstance::size),
-            prefetched: weighed_cache(instance_bytes / 2, Prefetched::size),
+            instances: weighed_cache(instance_bytes / 3, |placed: &Placed| placed.instance.size()),
+            compiled: weighed_cache(instance_bytes / 3, CodeInstance::size),
+            prefetched: weighed_cache(instance_bytes / 3, Prefetched::size),
             answers: KnownAnswers::default(),
             absorbed: AtomicUsize::new(0),
         }

@@ -19,6 +19,7 @@ const NOT_FOUND: u8 = 5;
 const PERMISSION_DENIED: u8 = 7;
 const RESOURCE_EXHAUSTED: u8 = 8;
 const FAILED_PRECONDITION: u8 = 9;
+const ABORTED: u8 = 10;
 const UNIMPLEMENTED: u8 = 12;
 const INTERNAL: u8 = 13;
 const UNAVAILABLE: u8 = 14;
@@ -47,6 +48,7 @@ reasons! {
     UnknownModule = "UNKNOWN_MODULE", NOT_FOUND, 404;
     UnknownInstance = "UNKNOWN_INSTANCE", NOT_FOUND, 404;
     NoMethod = "NO_METHOD", NOT_FOUND, 404;
+    RefMoved = "REF_MOVED", ABORTED, 409;
     BodyTooLarge = "BODY_TOO_LARGE", RESOURCE_EXHAUSTED, 413;
     UnsupportedMediaType = "UNSUPPORTED_MEDIA_TYPE", INVALID_ARGUMENT, 415;
     NoBody = "NO_BODY", FAILED_PRECONDITION, 422;

@@ -8,76 +8,98 @@ use std::{
     time::SystemTime,
 };
 
-use inferry_compiler::{Compiled, Goal, Job, MethodInstance, Statistics, VERSION};
-use inferry_ir::{Digest, Digester};
+use inferry_compiler::{Compiled, Goal, Job, Memory, MethodInstance, Statistics};
+use inferry_ir::{Digest, Digester, Node};
 use inferry_proto::v1::{self, CacheOutcome};
-use inferry_store::{Candidate, InstanceKey, InstanceRow, Validity};
+use inferry_store::{InstanceKey, InstanceRow, ReadsRow, Validity};
 use opentelemetry::KeyValue;
-use rustc_hash::FxHashMap;
 
 use crate::{
-    Reason,
-    code::{self, CodeInstance},
-    engine::Engine,
-    error::{Result, parse_digest},
-    pool::wait,
-    session::{Failure, Session, output_of},
+    code::{self, CodeInstance, PRODUCER},
+    session::{Failure, Session},
     telemetry::InstanceSpan,
-    worlds::describe,
 };
 
-/// How many of a world's instances are fetched along with the first that is wanted from the store.
-const PREFETCHED_INSTANCES: u32 = 1000;
-
-/// Stored instances that hold in one world, by key. A client that wants one of them usually goes on to want the rest.
-pub(crate) struct Prefetched(FxHashMap<Digest, Candidate>);
-
-impl Prefetched {
-    pub(crate) fn size(&self) -> usize {
-        size_of::<Self>() + self.0.values().map(|known| 2 * size_of::<Candidate>() + known.code.size()).sum::<usize>()
-    }
+/// An instance in one world, and the age since which it has held on the way there.
+pub(crate) struct Placed {
+    pub(crate) instance: Arc<CodeInstance>,
+    pub(crate) first_age: u32,
 }
 
 impl Session {
     pub(crate) fn instance(
         &self,
         wanted: &MethodInstance,
+        audited: bool,
         cancelled: &AtomicBool,
-    ) -> std::result::Result<v1::Instance, Failure> {
+    ) -> Result<v1::Instance, Failure> {
         let (engine, key) = (&self.engine, self.key(wanted));
         let span = InstanceSpan::start(&self.trace, || self.attributes(wanted, key));
-        let job = Job {
-            world: &self.world,
-            context: &self.context,
-            answers: &engine.answers,
-            cancelled,
-            work_limit: Job::DEFAULT_WORK_LIMIT,
-        };
         let place = (self.world.id(), key.digest);
-        let (instance, outcome) = match engine.instances.get(&place) {
-            Some(instance) => (instance, CacheOutcome::Memory),
+        let (placed, outcome) = match engine.instances.get(&place) {
+            Some(placed) => (placed, CacheOutcome::Memory),
             None => {
-                let found = match self.load(&job, key) {
-                    Some(instance) => (instance, CacheOutcome::Database),
-                    None => (self.compile_instance(&job, wanted, key, &span)?, CacheOutcome::Compiled),
-                };
-                engine.instances.insert(place, found.0.clone());
-                found
+                let (placed, outcome) = self.find(&self.job(cancelled), wanted, key, &span)?;
+                let placed = Arc::new(placed);
+                engine.instances.insert(place, placed.clone());
+                (placed, outcome)
             }
         };
         span.served(outcome);
-        Ok(instance.present(engine.universe(), &self.world, self.output, outcome)?)
+        // A compile reuses its callees, so it is audited like any hit.
+        if audited {
+            self.audit_later(wanted, placed.clone());
+        }
+        Ok(placed.instance.present(engine.universe(), &self.world, placed.first_age, self.output, outcome)?)
     }
 
-    fn goal(&self) -> Goal {
+    fn find(
+        &self,
+        job: &Job,
+        wanted: &MethodInstance,
+        key: InstanceKey,
+        span: &InstanceSpan,
+    ) -> Result<(Placed, CacheOutcome), Failure> {
+        let (engine, compiler) = (&self.engine, &self.engine.compiler);
+        let memory = compiler.recall(job, wanted);
+        if let Memory::Holds(handle) = memory
+            && let Some(instance) = engine.compiled.get(&(key.digest, handle))
+        {
+            let placed = Placed { instance, first_age: compiler.first_age(&self.world, wanted, handle) };
+            self.save_validity_later(&placed);
+            return Ok((placed, CacheOutcome::Memory));
+        }
+        // Inferring just what has changed is quicker than going through all that other versions read.
+        if let Some(placed) = self.load(job, wanted, key, memory != Memory::Outdated)? {
+            return Ok((placed, CacheOutcome::Database));
+        }
+        let compiled = self.run_compiler(job, wanted, self.goal(), span)?;
+        let instance = Arc::new(CodeInstance::new(engine.universe(), key, wanted, &compiled));
+        engine.compiled.insert((key.digest, compiled.handle()), instance.clone());
+        let placed = Placed { instance, first_age: compiler.first_age(&self.world, wanted, compiled.handle()) };
+        self.save_later(&placed, compiled);
+        Ok((placed, CacheOutcome::Compiled))
+    }
+
+    pub(crate) fn job<'a>(&'a self, cancelled: &'a AtomicBool) -> Job<'a> {
+        let (world, context, answers) = (&*self.world, &self.context, &self.engine.answers);
+        Job { world, context, answers, cancelled, work_limit: Job::DEFAULT_WORK_LIMIT }
+    }
+
+    pub(crate) fn goal(&self) -> Goal {
         if self.output == v1::Output::Types { Goal::Types } else { Goal::Code }
     }
 
-    fn key(&self, wanted: &MethodInstance) -> InstanceKey {
+    pub(crate) fn key(&self, wanted: &MethodInstance) -> InstanceKey {
         let (method_instance, context) = (wanted.digest(self.engine.universe()), self.context_digest);
         let mut digester = Digester::new("instance key");
-        digester.bytes(VERSION.as_bytes()).number(code::FORMAT).number(self.goal() as u64);
+        digester.bytes(PRODUCER.as_bytes()).number(self.goal() as u64);
         InstanceKey { digest: digester.digest(context).digest(method_instance).finish(), method_instance, context }
+    }
+
+    pub(crate) fn specialization(&self, wanted: &MethodInstance) -> Digest {
+        let universe = self.engine.universe();
+        universe.digest(universe.intern(Node::Instance { method: wanted.method.head.key, signature: wanted.signature }))
     }
 
     fn attributes(&self, wanted: &MethodInstance, key: InstanceKey) -> Vec<KeyValue> {
@@ -90,97 +112,40 @@ impl Session {
         ]
     }
 
-    fn validity(&self, instance: Digest, key: InstanceKey) -> Validity {
-        Validity { instance, key, world: self.world.id(), age: self.world.age() }
-    }
-
-    /// A stored instance that holds here. A failure of the store is only a miss.
-    fn load(&self, job: &Job, key: InstanceKey) -> Option<Arc<CodeInstance>> {
-        let ledger = &self.engine.ledger;
-        let loaded = ledger.may_have(key.digest).then(|| self.try_load(job, key))?;
-        loaded.inspect_err(|error| ledger.report(error)).ok()?.map(Arc::new)
-    }
-
-    fn try_load(&self, job: &Job, key: InstanceKey) -> Result<Option<CodeInstance>> {
-        let (engine, universe) = (&self.engine, self.engine.universe());
-        let prefetched = engine.prefetch(self.world.id())?;
-        let known = prefetched.0.get(&key.digest);
-        let fetched = match known {
-            Some(_) => Vec::new(),
-            None => wait(engine.ledger.store.candidates(key.digest, self.world.id()))?,
-        };
-        for candidate in known.into_iter().chain(&fetched) {
-            if let Some(reads) = &candidate.reads {
-                let Some(reads) = code::unpack_reads(universe, &self.world, reads) else { continue };
-                if !matches!(self.with_answers(|| engine.compiler.holds(job, &reads)), Ok(true)) {
-                    continue;
-                }
-            }
-            let instance = CodeInstance::unpack(universe, &self.world, key, candidate.id, &candidate.code)?;
-            if candidate.reads.is_some() {
-                let validity = self.validity(instance.id, key);
-                engine.ledger.defer(move |findings| findings.validities.push(validity));
-            }
-            return Ok(Some(instance));
-        }
-        Ok(None)
-    }
-
-    fn compile_instance(
+    pub(crate) fn run_compiler(
         &self,
         job: &Job,
         wanted: &MethodInstance,
-        key: InstanceKey,
+        goal: Goal,
         span: &InstanceSpan,
-    ) -> std::result::Result<Arc<CodeInstance>, Failure> {
-        let engine = &self.engine;
+    ) -> Result<Compiled, Failure> {
         let (start, mut statistics) = (SystemTime::now(), Statistics::default());
-        let compiled = self.with_answers(|| engine.compiler.compile(job, wanted, self.goal(), &mut statistics));
-        engine.ledger.metrics.compiled(&statistics);
+        let compiled = self.with_answers(|| self.engine.compiler.compile(job, wanted, goal, &mut statistics));
+        self.engine.ledger.metrics.compiled(&statistics);
         span.compiled(start, &statistics);
-        let compiled = compiled?;
-        let instance = Arc::new(CodeInstance::new(engine.universe(), key, wanted, &compiled));
-        self.save_later(instance.clone(), compiled);
-        Ok(instance)
+        compiled
     }
 
-    fn save_later(&self, instance: Arc<CodeInstance>, compiled: Compiled) {
-        let (engine, validity) = (self.engine.clone(), self.validity(instance.id, instance.key));
+    fn validity(&self, &Placed { ref instance, first_age }: &Placed) -> Validity {
+        Validity { instance: instance.id, key: instance.key, world: self.world.id(), first_age, age: self.world.age() }
+    }
+
+    pub(crate) fn save_validity_later(&self, placed: &Placed) {
+        let validity = self.validity(placed);
+        self.engine.ledger.defer(move |findings| findings.validities.push(validity));
+    }
+
+    fn save_later(&self, placed: &Placed, compiled: Compiled) {
+        let (engine, instance, validity) = (self.engine.clone(), placed.instance.clone(), self.validity(placed));
         self.engine.ledger.defer(move |findings| {
-            let (universe, id, key) = (engine.universe(), instance.id, instance.key);
+            let (universe, id, key, world) = (engine.universe(), instance.id, instance.key, validity.world);
             // Code that has no wire form can be printed but not stored. Without its reads it serves this world only.
             let Ok(code) = instance.pack(universe) else { return };
             let reads = code::pack_reads(universe, &engine.compiler.reads(&compiled));
-            findings.instances.push(InstanceRow { id, key, first_world: validity.world, code });
-            findings.reads.extend(reads.map(|reads| (id, reads)));
+            let (specialization, compiler) = (universe.digest(instance.instance), PRODUCER.clone());
+            findings.instances.push(InstanceRow { id, key, specialization, first_world: world, compiler, code });
+            findings.reads.extend(reads.map(|reads| ReadsRow { instance: id, world, reads }));
             findings.validities.push(validity);
         });
-    }
-}
-
-impl Engine {
-    fn prefetch(&self, world: Digest) -> Result<Arc<Prefetched>> {
-        let prefetched = self.prefetched.try_get_with(world, || {
-            let known = wait(self.ledger.store.known_instances(world, PREFETCHED_INSTANCES))?;
-            Ok(Arc::new(Prefetched(known.into_iter().collect())))
-        });
-        prefetched.map_err(Arc::unwrap_or_clone)
-    }
-
-    /// The caller has flushed the ledger, so the store has every instance that this worker has returned.
-    pub(crate) fn get_instance(&self, request: &v1::GetInstanceRequest) -> Result<v1::GetInstanceResponse> {
-        let (store, output) = (&self.ledger.store, output_of(request.output)?);
-        let id = parse_digest(&request.id, "an instance's id")?;
-        let unknown = |problem: &str| Reason::UnknownInstance.because(format!("instance {id} {problem}"));
-        let row = wait(store.instance(id))?.ok_or_else(|| unknown("is not on this server"))?;
-        let world =
-            if request.world.is_empty() { self.stored_world(row.first_world) } else { self.world(&request.world) }?;
-        let candidates = wait(store.candidates(row.key.digest, world.id()))?;
-        if !candidates.iter().any(|candidate| candidate.id == id && candidate.reads.is_none()) {
-            return Err(unknown("is not known to hold in that world; compile it there first"));
-        }
-        let instance = CodeInstance::unpack(self.universe(), &world, row.key, id, &row.code)?;
-        let instance = instance.present(self.universe(), &world, output, CacheOutcome::Database)?;
-        Ok(v1::GetInstanceResponse { world: Some(describe(&world)), instance: Some(instance) })
     }
 }

@@ -10,11 +10,11 @@ use std::{
 };
 
 use inferry_ir::Digest;
-use inferry_store::{Findings, SharedStore};
+use inferry_store::{Findings, Packed, SharedStore};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;
 
-use crate::{error::Result, telemetry::Metrics};
+use crate::{error::Result, pool::wait, telemetry::Metrics, upkeep::Upkeep};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -38,22 +38,24 @@ type Deferred = Box<dyn FnOnce(&mut Findings) + Send>;
 pub(crate) struct Ledger {
     pub(crate) store: SharedStore,
     pub(crate) metrics: Metrics,
+    pub(crate) upkeep: Upkeep,
     queue: Mutex<VecDeque<Deferred>>,
     /// The batch that is being saved, and how often that has failed.
     saving: tokio::sync::Mutex<Option<(Findings, u32)>>,
     keys: RwLock<Option<FxHashSet<u64>>>,
 }
 
-fn abridged(key: Digest) -> u64 {
+pub(crate) fn abridged(key: Digest) -> u64 {
     u64::from_le_bytes(*key.0.first_chunk().expect("a digest has 32 bytes"))
 }
 
 impl Ledger {
     /// Reads the keys, and starts the task that saves and reads again until the ledger is dropped.
-    pub(crate) async fn open(store: SharedStore) -> Result<Arc<Self>> {
+    pub(crate) async fn open(store: SharedStore, cap: u64) -> Result<Arc<Self>> {
         let ledger = Arc::new(Self {
             store,
             metrics: Metrics::default(),
+            upkeep: Upkeep::new(cap),
             queue: Mutex::default(),
             saving: tokio::sync::Mutex::default(),
             keys: RwLock::new(Some(FxHashSet::default())),
@@ -64,7 +66,8 @@ impl Ledger {
             loop {
                 tokio::time::sleep(PERIOD).await;
                 let Some(ledger) = weak.upgrade() else { return };
-                match async { ledger.flush().await.and(ledger.read_keys(since).await) }.await {
+                let saved = ledger.flush().await.and(ledger.tend().await);
+                match saved.and(ledger.read_keys(since).await) {
                     Ok(next) => since = next,
                     Err(error) => ledger.report(&error),
                 }
@@ -75,13 +78,35 @@ impl Ledger {
 
     /// Notes a failure that no request will report, because the work can be done without the database.
     pub(crate) fn report(&self, error: &crate::Error) {
-        self.metrics.cache_errors.inc();
+        self.metrics.counts.cache_errors.inc();
         tracing::warn!(%error, "the code cache is not working");
     }
 
-    /// Whether the database may have something under an instance's key or a need's id.
+    /// Notes stored data that does not match its digest.
+    pub(crate) fn report_damage(&self, what: &str, id: Digest) {
+        self.metrics.counts.damaged_rows.inc();
+        tracing::warn!(%id, "a stored {what} is damaged");
+    }
+
+    /// Whether the database may have something under an instance's key or a memo's.
     pub(crate) fn may_have(&self, key: Digest) -> bool {
         self.keys.read().as_ref().is_none_or(|keys| keys.contains(&abridged(key)))
+    }
+
+    /// The memos that are stored and undamaged, in any order. For work that the pool runs.
+    pub(crate) fn memos(&self, keys: &[Digest]) -> Result<Vec<(Digest, Packed)>> {
+        let keys: Vec<_> = keys.iter().copied().filter(|&key| self.may_have(key)).collect();
+        let mut intact = Vec::new();
+        for (key, content) in wait(self.store.memos(&keys))? {
+            if let Some(content) = content {
+                self.upkeep.note(|uses| _ = uses.memos.insert(key));
+                intact.push((key, content));
+            } else {
+                self.report_damage("memo", key);
+                self.defer(move |findings| findings.damaged_memos.push(key));
+            }
+        }
+        Ok(intact)
     }
 
     pub(crate) fn defer(&self, encode: impl FnOnce(&mut Findings) + Send + 'static) {
@@ -89,7 +114,7 @@ impl Ledger {
         if queue.len() < MAX_QUEUED {
             queue.push_back(Box::new(encode));
         } else {
-            self.metrics.cache_errors.inc();
+            self.metrics.counts.cache_errors.inc();
         }
     }
 
@@ -103,23 +128,30 @@ impl Ledger {
         let mut left = self.queue.lock().len();
         loop {
             if let Some((findings, failures)) = saving.take()
-                && let Err(error) = self.store.save(&findings).await
+                && let Err(error) = self.save_within_cap(&findings).await
             {
                 *saving = (failures + 1 < MAX_ATTEMPTS).then_some((findings, failures + 1));
-                return Err(error.into());
+                return Err(error);
             }
             if left == 0 {
                 return Ok(());
             }
-            let batch: Vec<Deferred> = self.queue.lock().drain(..left.min(BATCH)).collect();
-            left -= batch.len();
-            let findings = tokio::task::spawn_blocking(|| {
-                let mut findings = Findings::default();
-                batch.into_iter().for_each(|encode| encode(&mut findings));
-                findings
-            });
-            *saving = Some((findings.await?, 0));
+            let ledger = self.clone();
+            let (findings, count) = tokio::task::spawn_blocking(move || ledger.encode(left.min(BATCH))).await?;
+            left -= count;
+            *saving = Some((findings, 0));
         }
+    }
+
+    /// Takes up to `most` findings off the queue, and says how many. They fill only a small part of the cap.
+    fn encode(&self, most: usize) -> (Findings, usize) {
+        let (mut findings, mut count) = (Findings::default(), 0);
+        while count < most && findings.size() < self.upkeep.cap / 16 {
+            let next = self.queue.lock().pop_front();
+            next.into_iter().for_each(|encode| encode(&mut findings));
+            count += 1;
+        }
+        (findings, count)
     }
 
     /// Returns the time from which the next reading must start.

@@ -7,18 +7,26 @@
 //! an instance in memory, an instance in the store, the compiler. All but the first two run on the pool.
 
 mod answers;
+mod audit;
 mod code;
 mod diagnosis;
 mod engine;
 mod error;
+mod explain;
 mod flights;
+mod history;
 mod instances;
 mod ledger;
 mod listing;
+mod misses;
 mod modules;
 mod pool;
+mod refs;
 mod session;
+mod statistics;
+mod stored;
 mod telemetry;
+mod upkeep;
 mod worlds;
 
 use std::{
@@ -38,6 +46,7 @@ use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 use prost::Message;
 
+use audit::Audit;
 use engine::Engine;
 use error::Result;
 pub use error::{Error, Reason};
@@ -55,13 +64,22 @@ pub struct Settings {
     pub threads: NonZero<usize>,
     /// An eighth is for replies, an eighth for instances, and the rest for the compiler.
     pub memory_mib: NonZero<u32>,
+    /// The cap on what the store holds.
+    pub cache_mib: NonZero<u32>,
+    /// The share of hits, from 0 to 1, that are compiled again from nothing and compared.
+    pub audit: f64,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         // Threads also wait for the database, and a few long compiles should not hold up the short ones.
         let cores = thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN);
-        Self { threads: cores.saturating_add(cores.get()), memory_mib: const { NonZero::new(4096).unwrap() } }
+        Self {
+            threads: cores.saturating_add(cores.get()),
+            memory_mib: const { NonZero::new(4096).unwrap() },
+            cache_mib: const { NonZero::new(10_240).unwrap() },
+            audit: 0.0,
+        }
     }
 }
 
@@ -78,6 +96,7 @@ pub struct Worker(Arc<State>);
 struct State {
     settings: Settings,
     ledger: Arc<Ledger>,
+    audit: Arc<Audit>,
     engine: Mutex<Arc<Engine>>,
     pool: Pool,
     flights: Flights<Result<Arc<v1::CompileResponse>>>,
@@ -90,14 +109,16 @@ const DECODED_SIZE_FACTOR: usize = 8;
 
 impl Worker {
     pub async fn start(store: SharedStore, settings: Settings) -> Result<Self> {
-        let ledger = Ledger::open(store).await?;
+        let ledger = Ledger::open(store, u64::from(settings.cache_mib.get()) << 20).await?;
+        let audit = Arc::new(Audit::new(settings.audit));
         let reply_size = |reply: &v1::CompileResponse| reply.encoded_len() * DECODED_SIZE_FACTOR;
         Ok(Self(Arc::new(State {
-            engine: Mutex::new(Arc::new(Engine::new(ledger.clone(), settings.eighth_of_memory()))),
+            engine: Mutex::new(Arc::new(Engine::new(ledger.clone(), audit.clone(), settings.eighth_of_memory()))),
             pool: Pool::new(settings.threads),
             flights: Flights::new(),
             replies: engine::weighed_cache(settings.eighth_of_memory(), reply_size),
             settings,
+            audit,
             ledger,
         })))
     }
@@ -113,6 +134,7 @@ impl Worker {
     /// Saves what is not yet saved, and closes the store.
     pub async fn close(self) -> Result<()> {
         self.0.ledger.flush().await?;
+        self.0.ledger.save_uses().await?;
         self.0.ledger.store.close().await;
         Ok(())
     }
@@ -127,13 +149,18 @@ impl Worker {
 
     /// The spans of the work become children of the one in `trace`.
     pub async fn compile(&self, mut request: v1::CompileRequest, trace: Context) -> Result<v1::CompileResponse> {
+        session::require_targets(&request)?;
+        // A reply is remembered for the world that a ref names now, not for the ref.
+        if refs::is_name(&request.world) {
+            request.world = refs::resolve(&self.0.ledger, &request.world).await?.to_string();
+        }
         let answers = mem::take(&mut request.answers);
         let key = Digester::new("request").bytes(&request.encode_to_vec()).finish();
         let answered = answers::digest(&answers);
         request.answers = answers;
-        self.reply(key, answered, move |engine, cancelled| {
+        self.reply(key, answered, move |engine, audited, cancelled| {
             let (session, targets) = engine.open_request(request, trace)?;
-            session.compile(&targets, cancelled)
+            session.compile(&targets, audited, cancelled)
         })
         .await
     }
@@ -152,7 +179,11 @@ impl Worker {
             async move {
                 let result = async {
                     let (key, target) = item?;
-                    worker.reply(key, answered, move |_, cancelled| session.compile(&[target], cancelled)).await
+                    worker
+                        .reply(key, answered, move |_, audited, cancelled| {
+                            session.compile(&[target], audited, cancelled)
+                        })
+                        .await
                 };
                 let outcome = result.await.map_or_else(|error| Outcome::Error(error.into()), Outcome::Response);
                 v1::CompileBatchResponse { index, outcome: Some(outcome) }
@@ -167,21 +198,47 @@ impl Worker {
         self.on_pool(move |engine, _| engine.get_instance(&request)).await
     }
 
+    pub async fn diff_worlds(&self, request: v1::DiffWorldsRequest) -> Result<v1::DiffWorldsResponse> {
+        self.on_pool(move |engine, _| engine.diff_worlds(&request)).await
+    }
+
+    pub async fn get_history(&self, request: v1::GetHistoryRequest) -> Result<v1::GetHistoryResponse> {
+        self.on_pool(move |engine, _| engine.history(&request)).await
+    }
+
+    pub async fn update_ref(&self, request: v1::UpdateRefRequest) -> Result<v1::UpdateRefResponse> {
+        self.on_pool(move |engine, _| engine.update_ref(request)).await
+    }
+
+    pub async fn list_refs(&self, request: v1::ListRefsRequest) -> Result<v1::ListRefsResponse> {
+        let rows = self.0.ledger.store.refs(None).await?.into_iter();
+        Ok(v1::ListRefsResponse {
+            refs: rows.filter(|row| row.name.starts_with(&request.prefix)).map(refs::describe).collect(),
+        })
+    }
+
+    pub async fn explain(&self, request: v1::ExplainRequest) -> Result<v1::ExplainResponse> {
+        self.0.ledger.flush().await?;
+        self.on_pool(move |engine, cancelled| engine.explain(request, cancelled)).await
+    }
+
     /// `key` covers all that a reply without needs depends on. `answered` tells apart the rounds of one request.
     async fn reply(
         &self,
         key: Digest,
         answered: Digest,
-        work: impl FnOnce(&Arc<Engine>, &AtomicBool) -> Result<v1::CompileResponse> + Send + 'static,
+        work: impl FnOnce(&Arc<Engine>, bool, &AtomicBool) -> Result<v1::CompileResponse> + Send + 'static,
     ) -> Result<v1::CompileResponse> {
-        let remembered = self.0.replies.get(&key);
+        let audited = self.0.audit.draw();
+        let remembered = self.0.replies.get(&key).filter(|_| !audited);
         let mut response = match &remembered {
             Some(response) => v1::CompileResponse::clone(response),
             None => {
                 let worker = self.clone();
                 let flight =
                     self.0.flights.join(Digester::new("round").digest(key).digest(answered).finish(), async move {
-                        let response = Arc::new(worker.on_pool(work).await?);
+                        let response =
+                            Arc::new(worker.on_pool(move |engine, cancelled| work(engine, audited, cancelled)).await?);
                         if response.needs.is_empty() {
                             worker.0.replies.insert(key, response.clone());
                         }
@@ -194,8 +251,12 @@ impl Worker {
             if remembered.is_some() {
                 instance.set_cache(CacheOutcome::Memory);
             }
-            self.0.ledger.metrics.served(instance.cache());
+            self.0.ledger.metrics.served(instance.cache()).inc();
         }
+        self.0.ledger.upkeep.note(|uses| {
+            uses.worlds.extend(response.world.iter().filter_map(|world| world.id.parse::<Digest>().ok()));
+            uses.instances.extend(response.instances.iter().filter_map(|instance| instance.id.parse::<Digest>().ok()));
+        });
         Ok(response)
     }
 
@@ -216,11 +277,16 @@ impl State {
         let footprint = engine.footprint();
         metrics.compiler_bytes.set(footprint as i64);
         if footprint > 6 * eighth {
-            metrics.compilers_replaced.inc();
-            let old = mem::replace(&mut *engine, Arc::new(Engine::new(self.ledger.clone(), eighth)));
-            // Freeing gigabytes takes a while.
-            tokio::task::spawn_blocking(|| drop(old));
+            metrics.counts.compilers_replaced.inc();
+            self.replace(&mut engine);
         }
         engine.clone()
+    }
+
+    fn replace(&self, engine: &mut Arc<Engine>) {
+        let new = Engine::new(self.ledger.clone(), self.audit.clone(), self.settings.eighth_of_memory());
+        let old = mem::replace(engine, Arc::new(new));
+        // Freeing gigabytes takes a while.
+        tokio::task::spawn_blocking(|| drop(old));
     }
 }

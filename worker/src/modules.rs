@@ -9,7 +9,7 @@ use inferry_store::{Packed, Store};
 use prost::{Message, bytes::Bytes};
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Reason, error::Result, pool::wait};
+use crate::{Error, Reason, error::Result, ledger::Ledger, pool::wait};
 
 /// A `ModuleSource` with no hint, and with a module left encoded.
 #[derive(Message)]
@@ -51,15 +51,17 @@ impl Module {
         &PRELUDE
     }
 
-    pub(crate) fn require(store: &dyn Store, digest: Digest) -> Result<()> {
-        if wait(store.find_modules(&[digest]))?.contains(&(digest, digest)) { Ok(()) } else { Err(unknown(digest)) }
-    }
-
-    pub(crate) fn fetch(store: &dyn Store, digest: Digest) -> Result<Self> {
-        let packed = wait(store.module(digest))?.ok_or_else(|| unknown(digest))?;
-        let module = Content::decode(Bytes::from(packed.unpack()?)).map(Self::new);
-        let intact = module.ok().filter(|module| module.digest == digest);
-        intact.ok_or_else(|| Reason::Database.because(format!("the stored module {digest} is damaged")))
+    /// `packed` is what the store has under the digest, if anything. A damaged module counts as missing from then on,
+    /// so that the next client to have it uploads it.
+    pub(crate) fn unpack(ledger: &Ledger, digest: Digest, packed: Option<&Packed>) -> Result<Self> {
+        let bytes = packed.ok_or_else(|| unknown(digest))?.unpack().ok();
+        let module = bytes.and_then(|bytes| Content::decode(Bytes::from(bytes)).ok()).map(Self::new);
+        if let Some(module) = module.filter(|module| module.digest == digest) {
+            return Ok(module);
+        }
+        ledger.report_damage("module", digest);
+        wait(ledger.store.mark_damaged(digest))?;
+        Err(Reason::UnknownModule.because(format!("the stored module {digest} is damaged; upload it again")))
     }
 
     pub(crate) fn pack(&self) -> Packed {
@@ -84,7 +86,7 @@ impl Module {
     }
 }
 
-fn unknown(digest: Digest) -> Error {
+pub(crate) fn unknown(digest: Digest) -> Error {
     Reason::UnknownModule.because(format!("the server has no module {digest}; upload it"))
 }
 

@@ -49,7 +49,12 @@ impl Pool {
 
 /// Waits for the database, from work that the pool runs.
 pub(crate) fn wait<T>(query: impl Future<Output = inferry_store::Result<T>>) -> Result<T> {
-    Ok(tokio::runtime::Handle::current().block_on(query)?)
+    Ok(wait_for(query)?)
+}
+
+/// The same, for a caller that looks at the result itself.
+pub(crate) fn wait_for<T>(work: impl Future<Output = T>) -> T {
+    tokio::runtime::Handle::current().block_on(work)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use inferry_compiler::{self as compiler, BoundsChecks, Context, World};
+use inferry_compiler::{self as compiler, BoundsChecks, Context, MethodInstance, World};
 use inferry_ir::{Digest, Digester, Location, Term, Universe};
 use inferry_proto::{
     TermList,
@@ -15,7 +15,7 @@ use crate::{
     engine::Engine,
     error::Result,
     modules::Module,
-    worlds::{PRELUDE, Step, describe},
+    worlds::{PRELUDE, Step, Storing, describe},
 };
 
 pub(crate) struct Session {
@@ -34,7 +34,7 @@ pub(crate) struct Session {
 pub(crate) struct Target {
     pub(crate) signature: Term,
     /// A `Node::Method` that replaces dispatch.
-    method: Option<Term>,
+    pub(crate) method: Option<Term>,
     /// Where the entry is, if it is one.
     pub(crate) location: Option<Location>,
 }
@@ -66,13 +66,10 @@ impl Engine {
         request: v1::CompileRequest,
         trace: opentelemetry::Context,
     ) -> Result<(Session, Vec<Target>)> {
-        if request.signature.is_none() && (request.files.is_empty() || request.method.is_some()) {
-            return Err(Reason::MalformedRequest.because("the request needs a signature, or files and no method"));
-        }
         let output = output_of(request.output)?;
         let files: Vec<Module> = request.files.into_iter().map(Module::of_file).collect();
         let base = self.world_or_prelude(&request.world)?;
-        let chain = self.extend(&base, files.iter().map(Step::from))?;
+        let chain = self.extend(&base, files.iter().map(Step::from), Storing::IfNew)?;
         let world = chain.last().map_or(base, |linked| linked.world.clone());
         let reader = Reader::new(self.universe(), &world, &request.terms)?;
         let targets = match &request.signature {
@@ -141,8 +138,24 @@ impl Engine {
 }
 
 impl Session {
-    /// Goes on past a target that has needs, so that one round collects as many as it can.
-    pub(crate) fn compile(&self, targets: &[Target], cancelled: &AtomicBool) -> Result<v1::CompileResponse> {
+    /// With `audited`, what is found in a cache is also compiled from nothing, behind the reply.
+    pub(crate) fn compile(
+        &self,
+        targets: &[Target],
+        audited: bool,
+        cancelled: &AtomicBool,
+    ) -> Result<v1::CompileResponse> {
+        let (instances, needs) = self.for_instances(targets, |wanted| self.instance(wanted, audited, cancelled))?;
+        Ok(v1::CompileResponse { world: Some(describe(&self.world)), instances, needs })
+    }
+
+    /// What `work` gives for each method instance of the targets, or else the needs. It goes on past a target that has
+    /// needs, so that one round collects as many as it can.
+    pub(crate) fn for_instances<T>(
+        &self,
+        targets: &[Target],
+        mut work: impl FnMut(&MethodInstance) -> std::result::Result<T, Failure>,
+    ) -> Result<(Vec<T>, Vec<v1::Need>)> {
         let compiler = &self.engine.compiler;
         let (mut instances, mut needs, mut asked) = (Vec::new(), Vec::new(), FxHashSet::default());
         for target in targets {
@@ -151,7 +164,7 @@ impl Session {
                 None => compiler.method_instances(&self.world, &self.context, target.signature),
             };
             for wanted in wanted.map_err(|error| self.diagnose(&error, target))? {
-                match self.instance(&wanted, cancelled) {
+                match work(&wanted) {
                     Ok(instance) => instances.push(instance),
                     Err(Failure::Compiler(compiler::Error::Needs(more))) => {
                         needs.extend(more.into_iter().filter(|need| asked.insert(need.id)));
@@ -164,9 +177,16 @@ impl Session {
         if !needs.is_empty() {
             instances.clear();
         }
-        let needs = needs.into_iter().map(|need| self.ask(need)).collect::<Result<_>>()?;
-        Ok(v1::CompileResponse { world: Some(describe(&self.world)), instances, needs })
+        Ok((instances, needs.into_iter().map(|need| self.ask(need)).collect::<Result<_>>()?))
     }
+}
+
+/// Refuses a request that names nothing to compile.
+pub(crate) fn require_targets(request: &v1::CompileRequest) -> Result<()> {
+    if request.signature.is_none() && (request.files.is_empty() || request.method.is_some()) {
+        return Err(malformed("the request needs a signature, or files and no method"));
+    }
+    Ok(())
 }
 
 fn malformed(error: impl ToString) -> Error {

@@ -30,26 +30,49 @@ pub fn tracer() -> BoxedTracer {
     global::tracer("inferry")
 }
 
+/// Declares the counters that have no labels, each under the name of its field.
+macro_rules! counters {
+    ($($name:ident: $help:literal,)*) => {
+        #[derive(Default)]
+        pub(crate) struct Counts { $(pub(crate) $name: Counter,)* }
+
+        impl Counts {
+            fn register(&self, registry: &mut Registry) {
+                $(registry.register(stringify!($name), $help, self.$name.clone());)*
+            }
+        }
+    };
+}
+
+counters! {
+    instances_inferred: "Method instances really inferred, cache hits not counted",
+    instances_carried_over: "Instances not inferred again, because their changed callees gave the same",
+    instances_evicted: "Stored instances removed to stay under the cap",
+    instances_audited: "Hits that were compiled again from nothing",
+    audit_differences: "Audited hits that came out otherwise",
+    worlds_collected: "Unnamed worlds removed to stay under the cap",
+    damaged_rows: "Stored instances, memos, modules and worlds that did not match their digests",
+    cache_errors: "Failed reads and writes of stored code, and findings dropped",
+    modules_linked: "Modules linked into a world in memory",
+    compilers_replaced: "Times that the compiler's memory passed its cap",
+}
+
 pub(crate) struct Metrics {
-    inferred: Counter,
+    pub(crate) counts: Counts,
     pass_seconds: Labelled<Histogram>,
     instances: Labelled<Counter>,
-    pub(crate) cache_errors: Counter,
-    pub(crate) modules_linked: Counter,
     pub(crate) compiler_bytes: Gauge,
-    pub(crate) compilers_replaced: Counter,
+    pub(crate) stored_bytes: Gauge,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
         Self {
-            inferred: Counter::default(),
+            counts: Counts::default(),
             pass_seconds: Family::new_with_constructor(seconds_histogram),
             instances: Family::default(),
-            cache_errors: Counter::default(),
-            modules_linked: Counter::default(),
             compiler_bytes: Gauge::default(),
-            compilers_replaced: Counter::default(),
+            stored_bytes: Gauge::default(),
         }
     }
 }
@@ -60,25 +83,20 @@ fn label(outcome: CacheOutcome) -> &'static str {
 
 impl Metrics {
     pub(crate) fn register(&self, registry: &mut Registry) {
-        for (name, help, counter) in [
-            ("instances_inferred", "Method instances really inferred, cache hits not counted", &self.inferred),
-            ("cache_errors", "Failed reads and writes of stored code, and findings dropped", &self.cache_errors),
-            ("modules_linked", "Modules linked into a world in memory", &self.modules_linked),
-            ("compilers_replaced", "Times that the compiler's memory passed its cap", &self.compilers_replaced),
-        ] {
-            registry.register(name, help, counter.clone());
-        }
+        self.counts.register(registry);
+        registry.register("stored_bytes", "What the store holds towards its cap", self.stored_bytes.clone());
         registry.register("instances_served", "Requested instances, by where they came from", self.instances.clone());
         registry.register("pass_seconds", "Time in a pass for one requested instance", self.pass_seconds.clone());
         registry.register("compiler_bytes", "Roughly what the compiler's memory holds", self.compiler_bytes.clone());
     }
 
-    pub(crate) fn served(&self, outcome: CacheOutcome) {
-        self.instances.get_or_create(&[("cache", label(outcome))]).inc();
+    pub(crate) fn served(&self, outcome: CacheOutcome) -> Counter {
+        self.instances.get_or_create(&[("cache", label(outcome))]).clone()
     }
 
     pub(crate) fn compiled(&self, statistics: &Statistics) {
-        self.inferred.inc_by(statistics.inferred);
+        self.counts.instances_inferred.inc_by(statistics.inferred);
+        self.counts.instances_carried_over.inc_by(statistics.carried_over);
         for (pass, time) in Pass::ALL.into_iter().zip(statistics.time) {
             self.pass_seconds.get_or_create(&[("pass", pass.name())]).observe(time.as_secs_f64());
         }
@@ -89,6 +107,8 @@ impl Metrics {
 pub(crate) struct InstanceSpan(Option<Context>);
 
 impl InstanceSpan {
+    pub(crate) const NONE: Self = Self(None);
+
     pub(crate) fn start(request: &Context, attributes: impl FnOnce() -> Vec<KeyValue>) -> Self {
         Self(request.span().is_recording().then(|| {
             let span = SpanBuilder::from_name("instance").with_attributes(attributes());
@@ -108,6 +128,7 @@ impl InstanceSpan {
         let counters = [
             ("inferry.inferred", statistics.inferred),
             ("inferry.reused", statistics.reused),
+            ("inferry.carried_over", statistics.carried_over),
             ("inferry.calls_inlined", statistics.calls_inlined),
         ];
         context.span().set_attributes(counters.map(|(name, count)| KeyValue::new(name, count as i64)));

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicU64, Ordering},
 };
 
 use inferry_compiler::World;
@@ -12,34 +12,49 @@ use inferry_proto::{
     v1::{self, module_source::Source},
 };
 use inferry_store::{Upload, WorldRow};
+use rustc_hash::FxHashMap;
 
 use crate::{
-    Reason,
+    Error, Reason,
     engine::Engine,
     error::{Result, parse_digest},
     modules::{self, Module},
-    pool::wait,
+    pool::{wait, wait_for},
+    refs,
 };
 
 /// The name by which a request asks for the root world with the prelude.
 pub(crate) const PRELUDE: &str = "prelude";
 
+/// How many modules of a stored chain are fetched in one query.
+const MODULES_AT_ONCE: usize = 64;
+
+/// Roughly what a world does not share with its parent, which it keeps alive.
+const WORLD_BYTES: usize = 8192;
+
 pub(crate) struct Linked {
     pub(crate) world: Arc<World>,
     /// Those of the world's last module.
     pub(crate) entries: Vec<Entry>,
-    /// Until the store has the world, only the requests that are making it may see it.
-    stored: AtomicBool,
-}
-
-impl Linked {
-    fn is_stored(&self) -> bool {
-        self.stored.load(Ordering::Acquire)
-    }
+    /// The last epoch in which the store was seen to have the world, or 0. Until it has, only the requests that are
+    /// making the world may see it.
+    stored_in: AtomicU64,
 }
 
 pub(crate) fn describe(world: &World) -> v1::World {
     v1::World { id: world.id().to_string(), age: world.age(), module: world.module().to_string() }
+}
+
+pub(crate) fn describe_row(row: &WorldRow) -> v1::World {
+    v1::World { id: row.id.to_string(), age: row.age, module: row.module.to_string() }
+}
+
+pub(crate) fn prelude_id() -> Digest {
+    World::id_of(Digest::default(), Module::prelude().digest)
+}
+
+pub(crate) fn unknown(id: Digest) -> Error {
+    Reason::UnknownWorld.because(format!("the server has no world {id}; create it first"))
 }
 
 /// One module by which a world is extended.
@@ -56,11 +71,29 @@ impl<'a> From<&'a Module> for Step<'a> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Storing {
+    /// Even what this worker has seen in the store, since another may have collected it.
+    Always,
+    IfNew,
+    Never,
+}
+
 impl Engine {
     pub(crate) fn create_world(&self, request: v1::CreateWorldRequest) -> Result<v1::CreateWorldResponse> {
         let parent =
             if request.parent.is_empty() { self.compiler.root().clone() } else { self.world(&request.parent)? };
-        let sources = request.modules.into_iter().map(|v1::ModuleSource { source, hint }| {
+        let worlds = self.extend_by_sources(&parent, request.modules, Storing::Always)?;
+        Ok(v1::CreateWorldResponse { worlds: worlds.iter().map(|linked| describe(&linked.world)).collect() })
+    }
+
+    pub(crate) fn extend_by_sources(
+        &self,
+        parent: &Arc<World>,
+        sources: Vec<v1::ModuleSource>,
+        storing: Storing,
+    ) -> Result<Vec<Arc<Linked>>> {
+        let sources = sources.into_iter().map(|v1::ModuleSource { source, hint }| {
             let module = match source {
                 Some(Source::Digest(digest)) => return Ok((parse_digest(&digest, "a module's digest")?, None, hint)),
                 Some(Source::Module(module)) => Module::of_message(&module),
@@ -70,89 +103,140 @@ impl Engine {
             Ok((module.digest, Some(module), hint))
         });
         let sources = sources.collect::<Result<Vec<_>>>()?;
+        // Settled first, so that what one request brings or lacks never decides another that shares the linking.
+        let named: Vec<_> = sources.iter().filter(|source| source.1.is_none()).map(|source| source.0).collect();
+        let found: FxHashMap<_, _> = wait(self.ledger.store.find_modules(&named))?.into_iter().collect();
+        if let Some(&lacking) = named.iter().find(|digest| found.get(digest) != Some(digest)) {
+            return Err(modules::unknown(lacking));
+        }
         let steps =
             sources.iter().map(|(digest, module, hint)| Step { digest: *digest, module: module.as_ref(), hint });
-        let worlds = self.extend(&parent, steps)?;
-        Ok(v1::CreateWorldResponse { worlds: worlds.iter().map(|linked| describe(&linked.world)).collect() })
+        self.extend(parent, steps, storing)
     }
 
     /// The world after each step. When it returns they are all stored; when it fails, none that is new is.
-    pub(crate) fn extend<'a>(&self, parent: &World, steps: impl Iterator<Item = Step<'a>>) -> Result<Vec<Arc<Linked>>> {
-        let mut upload = Upload::default();
-        let mut chain = Vec::<Arc<Linked>>::new();
+    pub(crate) fn extend<'a>(
+        &self,
+        base: &Arc<World>,
+        steps: impl Iterator<Item = Step<'a>>,
+        storing: Storing,
+    ) -> Result<Vec<Arc<Linked>>> {
+        let (ledger, epoch) = (&self.ledger, self.ledger.upkeep.epoch());
+        let (mut upload, mut chain) = (Upload::default(), Vec::<Arc<Linked>>::new());
         for Step { digest, module, hint } in steps {
-            let parent = chain.last().map_or(parent, |linked| &linked.world);
-            let linked = self.link(parent, digest, module)?;
-            if !linked.is_stored() {
+            let parent = chain.last().map_or(base, |linked| &linked.world);
+            let linked = self.link(parent, digest, |id| {
+                let is_known = !wait(ledger.store.lineage(id, 1))?.is_empty();
+                let trust = if is_known { Trust::Accepted } else { Trust::New };
+                match module {
+                    Some(module) => self.link_module(parent, module, trust),
+                    None => {
+                        let packed = wait(ledger.store.modules(&[digest]))?.pop().map(|(_, packed)| packed);
+                        self.link_module(parent, &Module::unpack(ledger, digest, packed.as_ref())?, trust)
+                    }
+                }
+            })?;
+            if storing == Storing::Always || storing == Storing::IfNew && !self.is_stored(&linked) {
                 upload.modules.extend(module.map(|module| (digest, module.pack())));
+                upload.hints.extend((!hint.is_empty()).then(|| (modules::hint_digest(hint), digest)));
                 let (id, age) = (linked.world.id(), linked.world.age());
                 upload.worlds.push(WorldRow { id, parent: parent.id(), module: digest, age });
             }
-            if !hint.is_empty() {
-                upload.hints.push((modules::hint_digest(hint), digest));
-            }
             chain.push(linked);
         }
-        if !upload.worlds.is_empty() || !upload.hints.is_empty() {
-            wait(self.ledger.store.upload(&upload))?;
-            chain.iter().for_each(|linked| linked.stored.store(true, Ordering::Release));
+        if !upload.worlds.is_empty() {
+            match wait_for(ledger.store.upload(&upload)) {
+                Err(inferry_store::Error::Dangling) => return Err(self.collected(base.id())),
+                result => result?,
+            }
+            ledger.upkeep.add(upload.size());
+            chain.iter().for_each(|linked| linked.stored_in.store(epoch, Ordering::Release));
         }
         Ok(chain)
     }
 
-    /// The world that a request names, by its id or as the prelude.
+    /// The error for a write that found a world gone. Others in memory may have gone with it.
+    pub(crate) fn collected(&self, id: Digest) -> Error {
+        self.ledger.upkeep.next_epoch();
+        Reason::UnknownWorld.because(format!("world {id} or a module has just been collected; create it again"))
+    }
+
+    fn is_stored(&self, linked: &Linked) -> bool {
+        linked.stored_in.load(Ordering::Acquire) == self.ledger.upkeep.epoch()
+    }
+
+    /// The id of the world that a request names: by its id, by a ref, or as the prelude.
+    pub(crate) fn world_id(&self, name: &str) -> Result<Digest> {
+        if name == PRELUDE {
+            Ok(self.world(name)?.id())
+        } else if refs::is_name(name) {
+            wait_for(refs::resolve(&self.ledger, name))
+        } else {
+            let problem =
+                |_| format!("a world is named by its id or by a ref, not by `{:.80}`", name.escape_debug().to_string());
+            name.parse().map_err(|error| Reason::MalformedRequest.because(problem(error)))
+        }
+    }
+
+    /// The same, for a world that must be in the store but need not be linked.
+    pub(crate) fn stored_row(&self, name: &str) -> Result<WorldRow> {
+        let id = self.world_id(name)?;
+        wait(self.ledger.store.lineage(id, 1))?.pop().ok_or_else(|| unknown(id))
+    }
+
     pub(crate) fn world(&self, name: &str) -> Result<Arc<World>> {
         if name == PRELUDE {
-            let chain = self.extend(self.compiler.root(), [Step::from(Module::prelude())].into_iter())?;
-            return Ok(chain[0].world.clone());
+            let prelude = [Step::from(Module::prelude())].into_iter();
+            return Ok(self.extend(self.compiler.root(), prelude, Storing::IfNew)?[0].world.clone());
         }
-        self.stored_world(parse_digest(name, "a world's id")?)
+        self.stored_world(self.world_id(name)?)
     }
 
     pub(crate) fn stored_world(&self, id: Digest) -> Result<Arc<World>> {
-        if let Some(world) = self.world_in_memory(id) {
-            return Ok(world);
+        let (ledger, root, epoch) = (&self.ledger, self.compiler.root(), self.ledger.upkeep.epoch());
+        let in_memory = self.worlds.get(&id);
+        match &in_memory {
+            _ if id == root.id() => return Ok(root.clone()),
+            Some(linked) if self.is_stored(linked) => return Ok(linked.world.clone()),
+            _ => {}
         }
-        let lineage = wait(self.ledger.store.lineage(id))?;
-        let nearest =
-            lineage.iter().enumerate().find_map(|(index, row)| Some((index, self.world_in_memory(row.parent)?)));
-        let (oldest_missing, mut world) = nearest
-            .ok_or_else(|| Reason::UnknownWorld.because(format!("the server has no world {id}; create it first")))?;
-        for row in lineage[..=oldest_missing].iter().rev() {
-            let linked = self.link(&world, row.module, None)?;
-            linked.stored.store(true, Ordering::Release);
-            world = linked.world.clone();
+        let lineage = wait(ledger.store.lineage(id, if in_memory.is_some() { 1 } else { u32::MAX }))?;
+        if let Some(row) = lineage.iter().find(|row| row.id != World::id_of(row.parent, row.module)) {
+            ledger.report_damage("world", row.id);
+            return Err(unknown(id));
         }
-        Ok(world)
-    }
-
-    fn world_in_memory(&self, id: Digest) -> Option<Arc<World>> {
-        if id == self.compiler.root().id() {
-            return Some(self.compiler.root().clone());
-        }
-        self.worlds.get(&id).filter(|linked| linked.is_stored()).map(|linked| linked.world.clone())
-    }
-
-    /// `parent` plus a module, which is fetched from the store if it is not given.
-    fn link(&self, parent: &World, digest: Digest, given: Option<&Module>) -> Result<Arc<Linked>> {
-        let (store, id) = (&*self.ledger.store, World::id_of(parent.id(), digest));
-        // Settled first, so that what one request brings or lacks never decides another that shares the linking.
-        if given.is_none() {
-            if let Some(linked) = self.worlds.get(&id).filter(|linked| linked.is_stored()) {
-                return Ok(linked);
+        let mut nearest = lineage.iter().enumerate().find_map(|(index, row)| Some((index, self.worlds.get(&row.id)?)));
+        let lacking = &lineage[..nearest.as_ref().map_or(lineage.len(), |(index, _)| *index)];
+        for rows in lacking.rchunks(MODULES_AT_ONCE) {
+            let digests: Vec<_> = rows.iter().map(|row| row.module).collect();
+            let packed: FxHashMap<_, _> = wait(ledger.store.modules(&digests))?.into_iter().collect();
+            for row in rows.iter().rev() {
+                let parent = nearest.as_ref().map_or(root, |(_, linked)| &linked.world);
+                let linked = self.link(parent, row.module, |_| {
+                    let module = Module::unpack(ledger, row.module, packed.get(&row.module))?;
+                    self.link_module(parent, &module, Trust::Accepted)
+                });
+                nearest = Some((0, linked?));
             }
-            Module::require(store, digest)?;
         }
-        let link = |module: &Module| {
-            let stored = wait(store.has_world(id))?;
-            let definitions =
-                module.link(self.universe(), parent, if stored { Trust::Accepted } else { Trust::New })?;
-            let world = Arc::new(self.compiler.extend(parent, digest, &definitions));
-            self.absorb(module.size());
-            self.ledger.metrics.modules_linked.inc();
-            Ok(Arc::new(Linked { world, entries: definitions.entries, stored: AtomicBool::new(stored) }))
-        };
-        let linked = self.worlds.try_get_with(id, || given.map_or_else(|| link(&Module::fetch(store, digest)?), link));
-        linked.map_err(Arc::unwrap_or_clone)
+        // A collection may have cut the lineage short.
+        let linked =
+            nearest.map(|(_, linked)| linked).filter(|linked| linked.world.id() == id).ok_or_else(|| unknown(id))?;
+        linked.stored_in.store(epoch, Ordering::Release);
+        Ok(linked.world.clone())
+    }
+
+    /// `parent` plus a module: from memory, or else from `make`, which is given the world's id.
+    fn link(&self, parent: &World, module: Digest, make: impl FnOnce(Digest) -> Result<Linked>) -> Result<Arc<Linked>> {
+        let id = World::id_of(parent.id(), module);
+        self.worlds.try_get_with(id, || make(id).map(Arc::new)).map_err(Arc::unwrap_or_clone)
+    }
+
+    fn link_module(&self, parent: &Arc<World>, module: &Module, trust: Trust) -> Result<Linked> {
+        let definitions = module.link(self.universe(), parent, trust)?;
+        let world = Arc::new(self.compiler.extend(parent, module.digest, &definitions));
+        self.absorb(module.size() + WORLD_BYTES);
+        self.ledger.metrics.counts.modules_linked.inc();
+        Ok(Linked { world, entries: definitions.entries, stored_in: AtomicU64::new(0) })
     }
 }

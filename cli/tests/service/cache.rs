@@ -64,7 +64,10 @@ fn a_restarted_server_infers_nothing(database: &Database) {
     let server = Server::start(database);
     let stored = v1::Instance { cache: CacheOutcome::Database.into(), ..first };
     assert_eq!(server.compile(&world, OUTER), stored);
-    assert_eq!(server.compile(&server.world(&world.id, &[UNRELATED]), OUTER), stored);
+    assert_eq!(
+        server.compile(&server.world(&world.id, &[UNRELATED]), OUTER),
+        v1::Instance { last_age: 3, ..stored.clone() }
+    );
     // A sibling, in which the code has moved down by ten lines.
     let moved = server.compile(&server.world("prelude", &[UNRELATED, &("\n".repeat(10) + PROGRAM)]), OUTER);
     assert_eq!(moved.id, stored.id);
@@ -124,7 +127,9 @@ fn a_damaged_instance_is_a_miss(database: &Database) {
 
     let server = Server::start(database);
     assert_eq!(server.compile(&world, OUTER), outer);
-    assert_eq!(server.metric("inferry_cache_errors_total"), 1);
+    assert_eq!(server.metric("inferry_damaged_rows_total"), 1);
+    server.stop();
+    assert_eq!(Server::start(database).compile(&world, OUTER).cache(), CacheOutcome::Database);
 }
 
 fn an_instance_is_fetched_by_its_id(database: &Database) {

@@ -3,9 +3,14 @@
 mod cache;
 mod command_line;
 mod database;
+mod edits;
+mod explanations;
+mod housekeeping;
 mod needs;
 mod protocols;
+mod refs;
 mod refusals;
+mod saved;
 mod server;
 mod store;
 mod traces;

@@ -53,6 +53,40 @@ fn an_answer_is_checked_and_kept_for_other_clients(database: &Database) {
     assert!(server.compile(&world, "twice(Int8)").text.contains(")::Int8"));
 }
 
+/// A generator may give another body when it is defined in another world, so the client is asked before any inference.
+#[test]
+fn another_load_order_costs_a_question_and_no_inference() {
+    let database = Database::sqlite();
+    let mut server = Server::start(&database);
+    for (round, modules) in
+        [&[PROGRAM][..], &["early() = 1", PROGRAM], &["other() = 1", PROGRAM]].into_iter().enumerate()
+    {
+        if round == 2 {
+            server.stop();
+            server = Server::start(&database);
+        }
+        let (world, before) = (server.world("prelude", modules), server.inferred());
+        let answers = [answer(&only_need(&server, &world), 1)];
+        let response: v1::CompileResponse = server.call("/v1/compile", &request(&world, "once(Int8)", &answers));
+        assert!(response.instances[0].text.contains(")::Int8"), "{response:?}");
+        assert_eq!(server.inferred() == before, round > 0);
+    }
+}
+
+#[test]
+fn a_damaged_answer_is_asked_for_again() {
+    let database = Database::sqlite();
+    for round in 0..2 {
+        let server = Server::start(&database);
+        let world = server.world("prelude", &[PROGRAM]);
+        let answers = [answer(&only_need(&server, &world), 1)];
+        server.call::<v1::CompileResponse>("/v1/compile", &request(&world, "once(Int8)", &answers));
+        assert_eq!(server.statistics().damaged, round);
+        server.stop();
+        database.rows("UPDATE memos SET content = (SELECT code FROM code_instances); DELETE FROM code_instances");
+    }
+}
+
 #[test]
 fn an_answer_may_go_to_a_server_that_did_not_ask() {
     let database = Database::sqlite();

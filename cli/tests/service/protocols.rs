@@ -11,7 +11,7 @@ use crate::{
     server::{Server, file, inferry, stdout_of},
 };
 
-fn grpcurl(server: &Server, method: &str, request: &Value) -> Command {
+pub fn grpcurl(server: &Server, method: &str, request: &Value) -> Command {
     let mut command = Command::new("grpcurl");
     command.args(["-plaintext", "-d", &request.to_string(), server.url.trim_start_matches("http://"), method]);
     command
@@ -112,10 +112,14 @@ fn the_openapi_document_is_whole_and_its_routes_exist() {
         assert!(document.pointer(reference).is_some(), "{reference}");
     }
     let paths = document["paths"].as_object().unwrap();
-    assert_eq!(paths.len(), 5);
+    assert!(paths.contains_key("/v1/compile"));
     for (path, operations) in paths {
         let (verb, operation) = operations.as_object().unwrap().iter().next().unwrap();
-        let request = if verb == "get" { server.get(path) } else { server.post(path, "application/json", "?") };
+        let request = if verb == "get" {
+            server.get(&format!("{path}?unknown=1"))
+        } else {
+            server.post(path, "application/json", "?")
+        };
         assert_eq!(request.send().unwrap().status(), 400, "{path}");
         let rpc = &operation["operationId"];
         assert_eq!(server.metric(&format!(r#"inferry_requests_total{{rpc={rpc},outcome="MALFORMED_REQUEST"}}"#)), 1);

@@ -23,7 +23,8 @@ fn each_bad_request_has_its_reason() {
     let cases = [
         (json!({}), 400, "MALFORMED_REQUEST", "needs a signature"),
         (json!({ "signatures": [] }), 400, "MALFORMED_REQUEST", "unknown field `signatures`"),
-        (json!({ "world": "main", "signature": plus }), 400, "MALFORMED_REQUEST", "not `main`"),
+        (json!({ "world": "a b", "signature": plus }), 400, "MALFORMED_REQUEST", "not by `a b`"),
+        (json!({ "world": "main", "signature": plus }), 404, "UNKNOWN_WORLD", "no ref `main`"),
         (
             json!({ "terms": [{ "kind": "TERM_KIND_UNION", "terms": [0] }], "signature": plus }),
             400,

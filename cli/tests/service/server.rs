@@ -101,6 +101,23 @@ impl Server {
         value.unwrap_or_else(|| panic!("{name} is not in {text}")).parse().unwrap()
     }
 
+    /// It first saves what it has found.
+    pub fn statistics(&self) -> v1::GetStatisticsResponse {
+        reply(self.get("/v1/statistics"))
+    }
+
+    /// Why the signature missed the cache.
+    pub fn miss(&self, world: &v1::World, signature: &str) -> v1::ExplainResponse {
+        self.call("/v1/explain", &json!({ "compile": { "world": world.id, "signature": { "text": signature } } }))
+    }
+
+    /// The command line, pointed at this server.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = inferry();
+        command.env("INFERRY_URL", &self.url).args(arguments);
+        command
+    }
+
     pub fn inferred(&self) -> u64 {
         self.metric("inferry_instances_inferred_total")
     }

@@ -21,7 +21,7 @@ fn find(server: &Server, keys: &[&str]) -> Vec<String> {
 }
 
 /// The text as a module in the wire form, for the root world.
-fn wire_module(text: &str) -> v1::Module {
+pub fn wire_module(text: &str) -> v1::Module {
     let compiler = Compiler::default();
     let (universe, root) = (compiler.universe(), &**compiler.root());
     let definitions = inferry_ir::parse_module(universe, root, "wire.ir", text).unwrap();

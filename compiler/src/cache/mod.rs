@@ -2,6 +2,7 @@
 //!
 //! Nothing is invalidated. An instance records what it read, and is checked against a world when it is wanted there.
 
+mod ages;
 mod answers;
 mod guards;
 mod reads;
@@ -11,7 +12,7 @@ use std::sync::{
     atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering},
 };
 
-use inferry_ir::{Interner, Term};
+use inferry_ir::{Interner, Size, Term};
 
 pub(crate) use answers::{Content, Received};
 pub(crate) use guards::{Edge, Guards};
@@ -79,6 +80,13 @@ impl Outcome {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Use {
+    pub instance: InstanceId,
+    /// Whether inference of the caller looked at more of it than its outcome.
+    pub inspected: bool,
+}
+
 pub(crate) struct Instance {
     pub key: KeyId,
     pub outcome: Outcome,
@@ -91,11 +99,17 @@ pub(crate) struct Instance {
     /// Made from `typed` when it is first wanted. Most instances never need it.
     pub code: OnceLock<Code>,
     pub reads: Box<[Reading]>,
-    /// Every instance whose outcome was used, in any round of iteration.
-    pub callees: Box<[InstanceId]>,
+    /// Every instance whose outcome was used, in any round of iteration, in order of first use.
+    pub callees: Box<[Use]>,
+    /// The part of `guards` that its own calls gave.
+    pub growth: Box<[(Edge, Size)]>,
     pub guards: Option<Arc<Guards>>,
     /// The serial of the last world that it was seen to hold in.
     pub holds_in: AtomicU64,
+    /// What is known of its ages in the last world that asked, as a packed `ages::Note`.
+    pub since: AtomicU64,
+    /// Whether it does not depend on who called it.
+    pub shared: bool,
     /// The instance that was shared under the same key before this one.
     pub older: Option<InstanceId>,
 }
@@ -133,9 +147,8 @@ impl Cache {
         std::iter::successors(newest, |&id| self.get(id).older).take(VERSIONS_TRIED)
     }
 
-    /// Stores an instance. Only one that does not depend on who called it may be `shared`.
-    pub fn add(&self, mut instance: Instance, shared: bool) -> InstanceId {
-        let key = instance.key;
+    pub fn add(&self, mut instance: Instance) -> InstanceId {
+        let (key, shared) = (instance.key, instance.shared);
         instance.older = self.versions(key).next();
         self.count_instructions(instance.typed.as_ref().map_or(0, |typed| typed.findings.len()));
         let index = self.instances.push(instance) as u32;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::InstanceId;
 use crate::{
-    Compiler, Need, Read,
+    Compiler, Need, Read, World,
     dispatch::{LookupId, Query},
     infer::Run,
 };
@@ -34,7 +34,7 @@ impl Run<'_> {
         }
         let instance = self.compiler.cache.get(id);
         let holds = instance.reads.iter().all(|&reading| self.reads_the_same(reading))
-            && inferry_ir::recurse(|| instance.callees.iter().all(|&callee| self.holds(callee)));
+            && inferry_ir::recurse(|| instance.callees.iter().all(|callee| self.holds(callee.instance)));
         if holds {
             instance.holds_in.store(self.job.world.serial(), Ordering::Relaxed);
         }
@@ -42,22 +42,15 @@ impl Run<'_> {
         holds
     }
 
-    fn reads_the_same(&self, reading: Reading) -> bool {
-        let (dispatcher, world) = (&self.compiler.dispatcher, self.job.world);
+    pub(crate) fn reads_the_same(&self, reading: Reading) -> bool {
         match reading {
-            Reading::Global(global, meaning) => world.meaning(global) == meaning,
-            Reading::Lookup(id) => {
-                let lookup = dispatcher.get(id);
-                lookup.reads_same_tables(world)
-                    || dispatcher.get(self.compiler.lookup(world, lookup.query)).outcome == lookup.outcome
-            }
-            Reading::MaxMethods(namespace, limit) => world.max_methods(namespace) == limit,
             Reading::Answer(question, digest) => self.find_answer(question).is_ok_and(|answer| answer.digest == digest),
+            _ => self.compiler.world_gives(self.job.world, reading),
         }
     }
 
-    /// The outcome that a stored read has in this job's world. None if it is no question that the compiler asks.
-    pub(crate) fn outcome_of(&self, question: Term) -> Result<Option<Digest>, Need> {
+    /// What a stored read's question gives in this job's world. None if it is no question that the compiler asks.
+    pub(crate) fn read_again(&self, question: Term) -> Result<Option<Reading>, Need> {
         let (universe, world) = (self.universe, self.job.world);
         let reading = match &universe[question] {
             Node::Global { .. } => Reading::Global(question, world.meaning(question)),
@@ -72,18 +65,32 @@ impl Run<'_> {
             }
             _ => Reading::Answer(question, self.find_answer(question)?.digest),
         };
-        Ok(Some(self.compiler.flatten(reading).outcome))
+        Ok(Some(reading))
     }
 }
 
 impl Compiler {
+    /// Whether a world gives what was read. No world gives an answer: that takes the client.
+    pub(crate) fn world_gives(&self, world: &World, reading: Reading) -> bool {
+        match reading {
+            Reading::Global(global, meaning) => world.meaning(global) == meaning,
+            Reading::Lookup(id) => {
+                let lookup = self.dispatcher.get(id);
+                lookup.reads_same_tables(world)
+                    || self.dispatcher.get(self.lookup(world, lookup.query)).outcome == lookup.outcome
+            }
+            Reading::MaxMethods(namespace, limit) => world.max_methods(namespace) == limit,
+            Reading::Answer(..) => false,
+        }
+    }
+
     /// The reads of an instance and of all below it, each once, in an order that depends on content alone.
     pub(crate) fn flat_reads(&self, root: InstanceId) -> Vec<Read> {
         let (mut readings, mut seen, mut pending) = (FxHashSet::default(), FxHashSet::default(), vec![root]);
         while let Some(id) = pending.pop() {
             let instance = self.cache.get(id);
             readings.extend(instance.reads.iter().copied());
-            pending.extend(instance.callees.iter().filter(|&&callee| seen.insert(callee)));
+            pending.extend(instance.callees.iter().map(|callee| callee.instance).filter(|&callee| seen.insert(callee)));
         }
         let mut reads: Vec<_> = readings.into_iter().map(|reading| self.flatten(reading)).collect();
         reads.sort_by_cached_key(|read| self.universe.digest(read.question));
@@ -91,7 +98,7 @@ impl Compiler {
         reads
     }
 
-    fn flatten(&self, reading: Reading) -> Read {
+    pub(crate) fn flatten(&self, reading: Reading) -> Read {
         let universe = &*self.universe;
         let (question, outcome) = match reading {
             Reading::Global(global, Meaning::Constant(value)) => (global, universe.digest(value)),

@@ -94,7 +94,7 @@ impl Run<'_> {
     }
 
     /// Whether inferring the callee again is likely to pay and certain to end, and if so the next step of descent.
-    fn descent(&self, general: &Solved, known: &Known, key: &Key, call: &Call) -> Option<Descent> {
+    fn descent(&mut self, general: &Solved, known: &Known, key: &Key, call: &Call) -> Option<Descent> {
         let (universe, lattice, head) = (self.universe, self.lattice, &known.method.head);
         let Callee::Inferred(id) = general.callee else { return None };
         let is_useful = |&fact: &Fact| {
@@ -105,7 +105,7 @@ impl Run<'_> {
         if !call.arguments.iter().any(is_useful) {
             return None;
         }
-        let instance = self.compiler.cache.get(id);
+        let instance = self.inspect(id);
         let typed = instance.typed.as_ref()?;
         if !is_forced {
             let Outcome { fact, effects } = general.outcome;

@@ -12,6 +12,7 @@ use crate::{
 };
 
 /// The findings about one instance's prepared body.
+#[derive(Clone)]
 pub(crate) struct Typed {
     /// The method whose prepared body this is about. For a generated body it is a stand-in.
     pub owner: MethodId,
@@ -48,6 +49,7 @@ pub(crate) enum Exit {
 }
 
 /// What a call resolves to.
+#[derive(Clone)]
 pub(crate) enum Plan {
     /// Nothing to improve on. The text says why, unless the callee is a builtin.
     AsWritten(Option<&'static str>),
@@ -64,6 +66,7 @@ pub(crate) enum Plan {
 }
 
 /// One method that a call can reach.
+#[derive(Clone)]
 pub(crate) struct Case {
     pub method: MethodId,
     pub signature: Term,
@@ -83,6 +86,7 @@ pub(crate) enum Callee {
 }
 
 /// How to take apart one splatted argument.
+#[derive(Clone)]
 pub(crate) enum Piece {
     /// A tuple or the like, with these fields.
     Fields(Facts),
@@ -90,6 +94,7 @@ pub(crate) enum Piece {
     Iteration(Vec<Step>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Step {
     pub plan: Plan,
     pub outcome: Outcome,

@@ -5,6 +5,7 @@
 
 mod calls;
 mod cost;
+mod decisions;
 mod forward;
 mod inline;
 mod lower;

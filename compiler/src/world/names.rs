@@ -20,60 +20,84 @@ impl Scope for World {
     }
 
     fn resolve(&self, namespace: Term, name: Term) -> Meaning {
-        let mut owners = self.owners(namespace, name).into_iter().map(|owner| match owner.kind {
+        self.dated_resolve(namespace, name).0
+    }
+}
+
+impl World {
+    fn dated_resolve(&self, namespace: Term, name: Term) -> (Meaning, u32) {
+        let (owners, age) = self.owners(namespace, name);
+        let mut owners = owners.into_iter().map(|owner| match owner.kind {
             BindingKind::Constant(value) => Meaning::Constant(value),
             BindingKind::Variable(ty) => Meaning::Variable(ty),
             BindingKind::Import(_) | BindingKind::Implicit => Meaning::Unknown,
         });
         // Several `using`s may offer a name only if they all give it the same constant.
-        match owners.next() {
+        let meaning = match owners.next() {
             Some(first) if owners.all(|other| other == first && matches!(other, Meaning::Constant(_))) => first,
             _ => Meaning::Unknown,
-        }
+        };
+        (meaning, age)
     }
-}
 
-impl World {
     /// What a `Node::Global` means.
     pub fn meaning(&self, global: Term) -> Meaning {
+        self.dated_meaning(global).0
+    }
+
+    /// With the age of the last change to anything that decides the meaning.
+    pub(crate) fn dated_meaning(&self, global: Term) -> (Meaning, u32) {
         if let Some(meaning) = self.meanings.get(&global) {
             return *meaning;
         }
-        let Node::Global { namespace, name } = self.universe[global] else { return Meaning::Unknown };
-        let meaning = self.resolve(namespace, name);
+        let Node::Global { namespace, name } = self.universe[global] else { return (Meaning::Unknown, 0) };
+        let meaning = self.dated_resolve(namespace, name);
         self.meanings.insert(global, meaning);
         meaning
     }
 
     /// The default that a namespace, or one around it, sets for how many methods a call may match.
-    pub(crate) fn max_methods(&self, mut namespace: Term) -> Option<u8> {
+    pub(crate) fn max_methods(&self, namespace: Term) -> Option<u8> {
+        self.dated_max_methods(namespace).0
+    }
+
+    /// With the age of the last change to anything that decides it.
+    pub(crate) fn dated_max_methods(&self, mut namespace: Term) -> (Option<u8>, u32) {
+        let mut age = 0;
         loop {
-            if let Some(limit) = self.namespaces.get(&namespace).and_then(|it| it.max_methods) {
-                return Some(limit);
+            if let Some((found, changed)) = self.namespaces.get(&namespace) {
+                age = age.max(*changed);
+                if found.max_methods.is_some() {
+                    return (found.max_methods, age);
+                }
             }
-            let Node::Namespace { parent, .. } = self.universe[namespace] else { return None };
-            namespace = parent?;
+            let Node::Namespace { parent: Some(parent), .. } = self.universe[namespace] else { return (None, age) };
+            namespace = parent;
         }
     }
 
-    /// The bindings that a name leads to through imports and `using`s, which may form cycles.
-    fn owners(&self, namespace: Term, name: Term) -> Vec<Binding> {
+    /// The bindings that a name leads to through imports and `using`s, which may form cycles, and the age of the last
+    /// change on the way.
+    fn owners(&self, namespace: Term, name: Term) -> (Vec<Binding>, u32) {
+        let mut age = 0;
         let (mut owners, mut pending, mut seen) = (Vec::new(), vec![(namespace, name)], FxHashSet::default());
         while let Some((namespace, name)) = pending.pop() {
             if !seen.insert((namespace, name)) {
                 continue;
             }
-            match self.bindings.get(&(namespace, name)) {
+            match dated(self.bindings.get(&(namespace, name)), &mut age) {
                 Some(&Binding { kind: BindingKind::Import(target), .. }) => pending.extend(self.parts(target)),
                 None | Some(Binding { kind: BindingKind::Implicit, .. }) => {
-                    let usings = self.namespaces.get(&namespace).map_or(&[][..], |it| &it.usings);
+                    let usings = dated(self.namespaces.get(&namespace), &mut age).map_or(&[][..], |it| &it.usings);
                     let offers = usings.iter().map(|&used| (used, name));
-                    pending.extend(offers.filter(|key| self.bindings.get(key).is_some_and(|it| it.exported)));
+                    pending.extend(
+                        offers.filter(|key| dated(self.bindings.get(key), &mut age).is_some_and(|it| it.exported)),
+                    );
                 }
                 Some(&owner) => owners.push(owner),
             }
         }
-        owners
+        (owners, age)
     }
 
     fn parts(&self, global: Term) -> Option<(Term, Term)> {
@@ -91,14 +115,25 @@ impl World {
             }
         }
         for namespace in &definitions.namespaces {
-            self.namespaces.insert(namespace.namespace, Arc::new(namespace.clone()));
+            if self.namespaces.get(&namespace.namespace).is_none_or(|(old, _)| **old != *namespace) {
+                self.namespaces.insert(namespace.namespace, (Arc::new(namespace.clone()), self.age));
+            }
         }
         for &binding in &definitions.bindings {
-            if let Some(key) = self.parts(binding.global) {
-                self.bindings.insert(key, binding);
+            if let Some(key) = self.parts(binding.global)
+                && self.bindings.get(&key).is_none_or(|(old, _)| *old != binding)
+            {
+                self.bindings.insert(key, (binding, self.age));
             }
         }
     }
+}
+
+/// The value of an entry, whose age raises `age`.
+fn dated<'w, T>(entry: Option<&'w (T, u32)>, age: &mut u32) -> Option<&'w T> {
+    let (value, changed) = entry?;
+    *age = (*age).max(*changed);
+    Some(value)
 }
 
 /// The root world's names, all exported from `Core`.

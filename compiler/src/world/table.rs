@@ -57,7 +57,9 @@ pub(crate) struct Defined {
     pub signature: Term,
     /// The id of the first world that had it.
     pub world: Digest,
-    /// That world's age and the method's position in its module. Of methods with equal signatures the later wins.
+    /// The age since which its signature has had this head and body. Moving a method does not change it.
+    pub since: u32,
+    /// The age of `world` and the method's position in its module. Of methods with equal signatures the later wins.
     pub rank: (u32, u32),
 }
 
@@ -67,17 +69,23 @@ pub(super) struct Change {
     pub removed: FxHashSet<Term>,
     pub added: Vec<Defined>,
     pub outranks: Vec<(Term, Term)>,
+    /// Whether it deletes a method or ranks two that were there, which can change a lookup that meets no new method.
+    pub disturbs: bool,
 }
 
 pub(crate) struct Table {
     /// Tables with the same serial have the same content.
     pub serial: u64,
+    /// The age of the last change that `disturbs`.
+    disturbed: u32,
     /// Oldest first, each several times as large as the next. A later world shares those that it does not change, so
     /// adding a method costs little however many there are.
     layers: SmallVec<[Arc<Layer>; 2]>,
 }
 
 struct Layer {
+    /// The highest `since` of its methods.
+    newest: u32,
     methods: Vec<Defined>,
     /// Pairs of `Node::Method`s whose first is in this table.
     outranks: FxHashSet<(Term, Term)>,
@@ -102,8 +110,8 @@ struct Index {
 }
 
 impl Table {
-    pub(super) fn changed(universe: &Universe, old: Option<&Self>, serial: u64, change: Change) -> Self {
-        let Change { removed, mut added, mut outranks } = change;
+    pub(super) fn changed(universe: &Universe, old: Option<&Self>, serial: u64, age: u32, change: Change) -> Self {
+        let Change { removed, mut added, mut outranks, disturbs } = change;
         let mut layers = old.map(|old| old.layers.clone()).unwrap_or_default();
         let intact = layers.iter().take_while(|layer| removed.iter().all(|&key| layer.find(key).is_none())).count();
         let size = |methods: &[Defined], outranks: usize| methods.len() + outranks;
@@ -117,9 +125,33 @@ impl Table {
         }
         if !added.is_empty() || !outranks.is_empty() {
             let index = (added.len() > SMALL).then(|| Box::new(Index::of(universe, &added)));
-            layers.push(Arc::new(Layer { methods: added, outranks: outranks.into_iter().collect(), index }));
+            let newest = added.iter().map(|it| it.since).max().unwrap_or(0);
+            layers.push(Arc::new(Layer { newest, methods: added, outranks: outranks.into_iter().collect(), index }));
         }
-        Self { serial, layers }
+        Self { serial, disturbed: if disturbs { age } else { old.map_or(0, |old| old.disturbed) }, layers }
+    }
+
+    pub(super) fn methods(&self) -> impl Iterator<Item = &Defined> {
+        self.layers.iter().flat_map(|layer| &layer.methods)
+    }
+
+    pub(super) fn rankings(&self) -> impl Iterator<Item = (Term, Term)> {
+        self.layers.iter().flat_map(|layer| &layer.outranks).copied()
+    }
+
+    /// The age of the last change that may have mattered to a lookup of `signature`, or `floor` if that is higher.
+    pub(crate) fn last_change(&self, universe: &Universe, signature: Term, floor: u32) -> u32 {
+        let mut last = floor.max(self.disturbed);
+        for layer in self.layers.iter().rev() {
+            if layer.newest > last {
+                layer.for_each_candidate(universe, signature, |it| {
+                    if it.since > last && universe.overlap(signature, it.signature).is_some() {
+                        last = it.since;
+                    }
+                });
+            }
+        }
+        last
     }
 
     pub(super) fn find(&self, key: Term) -> Option<&Defined> {
@@ -134,15 +166,20 @@ impl Table {
     /// Adds every method that `signature` may overlap, and some that it does not, in order of definition.
     pub(crate) fn candidates<'t>(&'t self, universe: &Universe, signature: Term, into: &mut Vec<&'t Defined>) {
         for layer in &self.layers {
-            match layer.index.as_ref().and_then(|index| index.search(universe, signature)) {
-                Some(found) => into.extend(found.iter().map(|&at| &layer.methods[at as usize])),
-                None => into.extend(&layer.methods),
-            }
+            layer.for_each_candidate(universe, signature, |defined| into.push(defined));
         }
     }
 }
 
 impl Layer {
+    #[inline]
+    fn for_each_candidate<'t>(&'t self, universe: &Universe, signature: Term, visit: impl FnMut(&'t Defined)) {
+        match self.index.as_ref().and_then(|index| index.search(universe, signature)) {
+            Some(found) => found.iter().map(|&at| &self.methods[at as usize]).for_each(visit),
+            None => self.methods.iter().for_each(visit),
+        }
+    }
+
     fn find(&self, key: Term) -> Option<&Defined> {
         match &self.index {
             Some(index) => index.by_key.get(&key).map(|&at| &self.methods[at as usize]),

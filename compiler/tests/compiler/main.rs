@@ -3,6 +3,7 @@
 mod cases;
 mod closures;
 mod determinism;
+mod edits;
 mod limits;
 mod mandatory;
 mod programs;

@@ -26,6 +26,13 @@ pub fn generate(seed: u64) -> String {
     writer.text
 }
 
+/// Another definition of one of the functions.
+pub fn function(seed: u64, index: usize) -> String {
+    let mut writer = Writer { random: Rng::with_seed(seed), text: String::new(), names: 0 };
+    writer.function(index);
+    writer.text
+}
+
 struct Writer {
     random: Rng,
     text: String,

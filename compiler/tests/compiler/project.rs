@@ -35,6 +35,11 @@ impl Project {
         Self { world: Arc::new(world), ..self.clone() }
     }
 
+    /// The same world, in a compiler that remembers nothing.
+    pub fn blank(&self) -> Self {
+        Self { compiler: Arc::new(self.compiler.blank()), ..self.clone() }
+    }
+
     pub fn universe(&self) -> &Universe {
         self.compiler.universe()
     }

@@ -1,7 +1,7 @@
-//! Inserts many rows into several tables in one transaction, with few statements.
+//! Writes many rows of several tables in one transaction, with few statements.
 
 use inferry_ir::Digest;
-use sqlx::QueryBuilder;
+use sqlx::{AssertSqlSafe, QueryBuilder};
 
 use crate::{
     Packed, Result,
@@ -9,11 +9,14 @@ use crate::{
 };
 
 /// Keeps a statement well under SQLite's 32,766 bound values.
-pub(crate) const ROWS_PER_STATEMENT: usize = 1000;
+const ROWS_PER_STATEMENT: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Value<'a> {
     Digest(Digest),
+    /// A digest or NULL.
+    Reference(Option<Digest>),
+    Text(&'a str),
     Bytes(&'a [u8]),
     Integer(i64),
 }
@@ -52,15 +55,30 @@ impl<'a> Insert<'a> {
         Self { target, conflict: "DO NOTHING", rows }
     }
 
-    pub(crate) fn on_conflict(self, conflict: &'static str) -> Self {
+    /// The first value must be the key. Postgres refuses to update a row twice in one statement.
+    pub(crate) fn on_conflict(mut self, conflict: &'static str) -> Self {
+        self.rows.dedup_by_key(|row| row[0]);
         Self { conflict, ..self }
     }
 }
 
+/// `sql` for each share of `digests`, with the share in place of `{list}`. A digest needs no escaping.
+pub(crate) fn for_lists(sql: &str, digests: &[Digest]) -> Vec<String> {
+    let mut digests = digests.to_vec();
+    digests.sort_unstable();
+    let list = |share: &[Digest]| share.iter().map(|digest| format!("'{digest}'")).collect::<Vec<_>>().join(", ");
+    digests.chunks(ROWS_PER_STATEMENT).map(|share| sql.replace("{list}", &list(share))).collect()
+}
+
 impl Pool {
-    pub(crate) async fn insert(&self, tenant: &str, inserts: &[Insert<'_>]) -> Result<()> {
+    /// Runs `statements`, whose one parameter is the tenant, and then `inserts`.
+    pub(crate) async fn write(&self, tenant: &str, statements: &[String], inserts: &[Insert<'_>]) -> Result<()> {
         on_either!(self, pool => {
             let mut transaction = pool.begin().await?;
+            for statement in statements {
+                let query = sqlx::query(AssertSqlSafe(statement.as_str())).bind(tenant);
+                query.persistent(false).execute(&mut *transaction).await?;
+            }
             for Insert { target, conflict, rows } in inserts {
                 for rows in rows.chunks(ROWS_PER_STATEMENT) {
                     let mut query = QueryBuilder::new(format!("INSERT INTO {target} "));
@@ -69,6 +87,8 @@ impl Pool {
                         for value in row {
                             match *value {
                                 Value::Digest(digest) => bound.push_bind(digest.to_string()),
+                                Value::Reference(digest) => bound.push_bind(digest.map(|it| it.to_string())),
+                                Value::Text(text) => bound.push_bind(text),
                                 Value::Bytes(bytes) => bound.push_bind(bytes),
                                 Value::Integer(integer) => bound.push_bind(integer),
                             };

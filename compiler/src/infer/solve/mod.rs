@@ -4,14 +4,16 @@
 //! only while those callers are on the stack. The outermost frame of a cycle infers all of it again until no result
 //! changes. Only instances that came out as they would with no callers are shared; see [`Guards`].
 
+mod replay;
+
 use std::sync::{Arc, OnceLock, atomic::AtomicU64};
 
 use inferry_ir::{Flags, Size, StaticParameter, Term};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Callee, Run, Typed, frame};
 use crate::{
-    cache::{Descent, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Reading, Variant},
+    cache::{Descent, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Reading, Use, Variant},
     context::ContextId,
     effects::Effects,
     lattice::{Fact, Lattice},
@@ -20,6 +22,9 @@ use crate::{
 
 /// A recursive result that still changes after this many rounds becomes `Any`.
 const MOST_ROUNDS: u8 = 12;
+
+/// A callee is listed again unless it is among this many of the latest.
+const RECENT_CALLEES: usize = 16;
 
 /// The outermost frames that a result depends on, as stack indices.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,7 +51,7 @@ pub(super) struct Active {
     /// Present in a refined instance, with the key of its general one.
     pub descent: Option<Descent>,
     pub reads: Vec<Reading>,
-    callees: Vec<InstanceId>,
+    callees: Vec<Use>,
     own_guards: Guards,
     inherited_guards: Vec<Arc<Guards>>,
     height: u32,
@@ -86,6 +91,7 @@ pub(super) struct Stack {
     local_positions: FxHashMap<KeyId, usize>,
     /// Whether a callee has lacked an answer from the client since this was last cleared.
     pub waiting: bool,
+    replays: replay::State,
 }
 
 pub(super) struct Solved {
@@ -125,6 +131,7 @@ impl Stack {
             locals: Vec::new(),
             local_positions: FxHashMap::default(),
             waiting: false,
+            replays: replay::State::On,
         }
     }
 
@@ -202,7 +209,7 @@ impl Stack {
     }
 }
 
-impl Run<'_> {
+impl<'a> Run<'a> {
     /// The instance of a method that the requester asks for.
     pub(crate) fn infer_entry(
         &mut self,
@@ -211,7 +218,21 @@ impl Run<'_> {
         statics: &Arc<[StaticParameter]>,
     ) -> InstanceId {
         let key = Key { context: self.context_id(), method, signature, variant: Variant::General };
-        self.solve(key, statics).callee.instance().expect("nothing is being inferred around an entry")
+        let mut solved = self.solve(key.clone(), statics);
+        if self.stack.replays == replay::State::Abandoned {
+            self.stack = Stack { replays: replay::State::Off, ..Stack::new(key.context) };
+            self.failure = None;
+            self.needs.clear();
+            solved = self.solve(key, statics);
+        }
+        solved.callee.instance().expect("nothing is being inferred around an entry")
+    }
+
+    /// The callee that was just solved, for a caller that will look at more of it than its outcome.
+    pub(super) fn inspect(&mut self, id: InstanceId) -> &'a Instance {
+        let mut recent = self.stack.top_mut().callees.iter_mut().rev().take(RECENT_CALLEES);
+        recent.find(|used| used.instance == id).into_iter().for_each(|used| used.inspected = true);
+        self.compiler.cache.get(id)
     }
 
     /// The signature to infer a callee for: `signature` itself, unless recursion is making it grow.
@@ -246,8 +267,7 @@ impl Run<'_> {
             let callee = Callee::Recursive(head.link.get_or_insert_default().clone());
             return Solved { outcome: head.provisional, callee, provisional: true };
         }
-        let entry = || self.stack.top().key.map(|(_, caller, _)| ((caller, method), self.lattice.allowance(signature)));
-        let entry = entry();
+        let entry = self.entry(method, signature);
         let mut active = Active::new(cache.key(id).context);
         if let Some(local) = self.stack.local_positions.get(&id).map(|&at| &self.stack.locals[at]) {
             if !local.stale {
@@ -260,8 +280,16 @@ impl Run<'_> {
                 self.statistics.reused += 1;
                 return self.adopt(shared, Dependence::NONE);
             }
+        } else if let Some(solved) = self.replay(id, entry) {
+            return solved;
         }
         inferry_ir::recurse(|| self.infer(id, statics, active, entry))
+    }
+
+    /// The edge and allowance that a call from the current frame adds.
+    #[inline]
+    fn entry(&self, method: MethodId, signature: Term) -> Option<(Edge, Size)> {
+        self.stack.top().key.map(|(_, caller, _)| ((caller, method), self.lattice.allowance(signature)))
     }
 
     /// Makes an instance a callee of the current frame.
@@ -274,8 +302,8 @@ impl Run<'_> {
             self.stack.waiting = true;
             return Solved { outcome: Outcome::THROWS, callee: Callee::Inferred(id), provisional: true };
         }
-        if !top.callees.iter().rev().take(16).any(|&earlier| earlier == id) {
-            top.callees.push(id);
+        if !top.callees.iter().rev().take(RECENT_CALLEES).any(|earlier| earlier.instance == id) {
+            top.callees.push(Use { instance: id, inspected: false });
             top.height = top.height.max(instance.height + 1);
             top.inherited_guards.extend(instance.guards.clone());
         }
@@ -302,14 +330,21 @@ impl Run<'_> {
         self.stack.push(active, id, entry);
         self.statistics.inferred += u64::from(key.variant == Variant::General);
         let (outcome, typed) = self.iterate(key, statics, index, first_local);
+        self.conclude(id, first_local, outcome, typed)
+    }
 
+    /// Turns the top frame into an instance, and makes that a callee of the frame below.
+    fn conclude(&mut self, id: KeyId, first_local: usize, outcome: Outcome, typed: Option<Typed>) -> Solved {
         let mut active = self.stack.pop(id);
+        let index = self.stack.frames.len() as u32;
         let is_local = active.dependence.frame < index;
         if is_local {
             active.own_guards.members.push(id);
         }
-        active.callees.sort_unstable();
-        active.callees.dedup();
+        if active.callees.len() > 2 * RECENT_CALLEES {
+            let mut seen = FxHashSet::default();
+            active.callees.retain(|&used| seen.insert(used));
+        }
         let instance = Instance {
             key: id,
             outcome,
@@ -319,11 +354,14 @@ impl Run<'_> {
             code: OnceLock::new(),
             reads: active.reads.into(),
             callees: active.callees.into(),
+            growth: active.own_guards.growth[..].into(),
             guards: Guards::combine(active.own_guards, active.inherited_guards),
             holds_in: AtomicU64::new(self.job.world.serial()),
+            since: AtomicU64::new(0),
+            shared: !is_local,
             older: None,
         };
-        let instance = self.compiler.cache.add(instance, !is_local);
+        let instance = self.compiler.cache.add(instance);
         if let Some(link) = active.link {
             link.get_or_init(|| instance);
         }

@@ -1,0 +1,228 @@
+//! What goes into the store and comes out of it.
+
+use std::time::SystemTime;
+
+use inferry_ir::{Digest, Digester};
+
+use crate::Result;
+
+/// What a row is taken to cost besides its content: its digests, and its entries in the indexes.
+pub const ROW_BYTES: u64 = 512;
+
+/// Bytes in the form in which they are kept. Packing and unpacking take time, so they are left to the caller's thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Packed(pub(crate) Vec<u8>);
+
+impl Packed {
+    pub fn new(bytes: &[u8]) -> Self {
+        Self(zstd::bulk::compress(bytes, 1).expect("zstd compresses any bytes"))
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn unpack(&self) -> Result<Vec<u8>> {
+        Ok(zstd::decode_all(self.0.as_slice())?)
+    }
+
+    /// Ties the bytes to the key of their row.
+    pub(crate) fn seal(&self, key: Digest) -> Digest {
+        Digester::new("seal").digest(key).digest(Digest::of(&self.0)).finish()
+    }
+}
+
+/// What the rows with these contents count towards the cap.
+fn size_of_rows<'a>(contents: impl Iterator<Item = &'a Packed>, other_rows: usize) -> u64 {
+    contents.map(|content| content.size() as u64 + ROW_BYTES).sum::<u64>() + other_rows as u64 * ROW_BYTES
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WorldRow {
+    pub id: Digest,
+    pub parent: Digest,
+    pub module: Digest,
+    pub age: u32,
+}
+
+/// What one request adds to the tree of worlds. Every module and parent that it names is in it or in the store.
+#[derive(Debug, Default)]
+pub struct Upload {
+    pub modules: Vec<(Digest, Packed)>,
+    /// The digest of a hint, and its module. It replaces an earlier meaning of the hint.
+    pub hints: Vec<(Digest, Digest)>,
+    pub worlds: Vec<WorldRow>,
+}
+
+impl Upload {
+    pub fn size(&self) -> u64 {
+        size_of_rows(self.modules.iter().map(|it| &it.1), self.hints.len() + self.worlds.len())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RefRow {
+    pub name: String,
+    pub world: WorldRow,
+}
+
+/// What a code instance is looked up by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InstanceKey {
+    /// Covers the other fields and the compiler's version.
+    pub digest: Digest,
+    pub method_instance: Digest,
+    pub context: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InstanceRow {
+    pub id: Digest,
+    pub key: InstanceKey,
+    /// Like `key.method_instance`, but the same for any body of the method.
+    pub specialization: Digest,
+    pub first_world: Digest,
+    pub compiler: String,
+    pub code: Packed,
+}
+
+/// What compiling an instance read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ReadsRow {
+    pub instance: Digest,
+    pub world: Digest,
+    pub reads: Packed,
+}
+
+/// The fact that an instance holds in a world, and in its ancestors back to `first_age`.
+#[derive(Clone, Copy, Debug)]
+pub struct Validity {
+    pub instance: Digest,
+    pub key: InstanceKey,
+    pub world: Digest,
+    pub first_age: u32,
+    pub age: u32,
+}
+
+pub(crate) fn validity_seal(instance: Digest, world: Digest, first_age: u32) -> Digest {
+    Digester::new("validity").digest(instance).digest(world).number(first_age.into()).finish()
+}
+
+/// What compilation found. All of it can be found again, so it is saved in batches, behind the replies.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// The damaged rows are removed before the rest is saved.
+    pub damaged_memos: Vec<Digest>,
+    pub damaged_instances: Vec<Digest>,
+    /// Each under a key that covers all that it depends on, as the id of a need does for its answer.
+    pub memos: Vec<(Digest, Packed)>,
+    pub instances: Vec<InstanceRow>,
+    /// Each is of one of `instances`.
+    pub reads: Vec<ReadsRow>,
+    pub validities: Vec<Validity>,
+}
+
+impl Findings {
+    pub fn size(&self) -> u64 {
+        let contents = self.memos.iter().map(|it| &it.1).chain(self.instances.iter().map(|it| &it.code));
+        size_of_rows(contents.chain(self.reads.iter().map(|it| &it.reads)), self.validities.len())
+    }
+}
+
+/// What has been used since the last time that this was said.
+#[derive(Debug, Default)]
+pub struct Uses {
+    pub worlds: Vec<Digest>,
+    pub instances: Vec<Digest>,
+    pub memos: Vec<Digest>,
+}
+
+/// An instance that may hold in the world that was asked about.
+#[derive(Debug)]
+pub struct Candidate {
+    pub id: Digest,
+    pub key: Digest,
+    pub code: Packed,
+    pub grounds: Grounds,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Grounds {
+    /// It holds there, and has since this age.
+    Known { first_age: u32 },
+    /// It holds if these do. They were first made in `world`.
+    Reads { reads: Packed, world: Digest },
+    /// The row that would say does not match its seal.
+    Damaged,
+}
+
+/// An instance with some specialization, under any key.
+#[derive(Debug)]
+pub struct Relative {
+    pub key: InstanceKey,
+    pub compiler: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    Evicted,
+    Purged,
+    Damaged,
+}
+
+impl Removal {
+    pub(crate) const ALL: [Self; 3] = [Self::Evicted, Self::Purged, Self::Damaged];
+
+    pub(crate) fn name(self) -> &'static str {
+        ["evicted", "purged", "damaged"][self as usize]
+    }
+}
+
+/// Which of the least recently used instances, memos and worlds to remove.
+#[derive(Clone, Copy, Debug)]
+pub struct Eviction {
+    /// It stops once it has freed this much.
+    pub bytes: u64,
+    /// What was used later stays.
+    pub used_by: SystemTime,
+    /// A world stays if it or a descendant was used later than this, too. So does one that a ref needs.
+    pub worlds_used_by: SystemTime,
+    /// A world that stays in any case.
+    pub keep: Digest,
+    /// How many removals stay on record.
+    pub records: u64,
+    pub cause: Removal,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Selection {
+    Context(Digest),
+    /// The instances that are known to hold in it.
+    World(Digest),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Removed {
+    pub instances: u64,
+    pub memos: u64,
+    pub worlds: u64,
+}
+
+impl std::ops::AddAssign for Removed {
+    fn add_assign(&mut self, other: Self) {
+        self.instances += other.instances;
+        self.memos += other.memos;
+        self.worlds += other.worlds;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// The contents of all rows, and [`ROW_BYTES`] for each.
+    pub bytes: u64,
+    pub modules: u64,
+    pub worlds: u64,
+    pub refs: u64,
+    pub instances: u64,
+    pub memos: u64,
+}

@@ -1,0 +1,160 @@
+//! Answers `Explain`. Everything is worked out on request, so a compile keeps no record for it.
+
+use std::{
+    fmt::Write,
+    sync::{Arc, atomic::AtomicBool},
+};
+
+use inferry_compiler::{self as compiler, Finding, Goal, MethodInstance, Verdict, World};
+use inferry_ir::{Location, Node};
+use inferry_proto::v1::{self, Topic};
+
+use crate::{
+    Reason,
+    code::instance_of,
+    engine::Engine,
+    error::Result,
+    pool::wait,
+    session::{Failure, Session, Target, require_targets},
+    telemetry::InstanceSpan,
+    worlds::{Storing, describe},
+};
+
+const MOST_FINDINGS: usize = 10_000;
+
+/// How many stored instances an invalidation looks at, most recently used first.
+const MOST_STORED: u32 = 10_000;
+
+/// Text is indented no further than this, or a long chain would take quadratic space.
+const DEEPEST_INDENT: u32 = 30;
+
+type Explained = (Vec<v1::Finding>, Vec<v1::Need>);
+
+impl Engine {
+    pub(crate) fn explain(
+        self: &Arc<Self>,
+        request: v1::ExplainRequest,
+        cancelled: &AtomicBool,
+    ) -> Result<v1::ExplainResponse> {
+        let malformed = |message: &str| Reason::MalformedRequest.because(message);
+        let topic = Topic::try_from(request.topic).map_err(|_| malformed("there is no such topic"))?;
+        let (compile, is_invalidation) = (request.compile.unwrap_or_default(), topic == Topic::Invalidation);
+        if is_invalidation == (request.changed_world.is_empty() && request.modules.is_empty()) {
+            return Err(malformed("an invalidation needs a changed world or modules, and no other topic takes them"));
+        }
+        let names_targets = compile.signature.is_some() || compile.method.is_some() || !compile.files.is_empty();
+        if names_targets || !is_invalidation {
+            require_targets(&compile)?;
+        }
+        let (session, targets) = self.open_request(compile, opentelemetry::Context::new())?;
+        let job = session.job(cancelled);
+        let flat = |(trees, needs): (Vec<Vec<v1::Finding>>, _)| (trees.concat(), needs);
+        let (mut findings, needs) = match topic {
+            Topic::Unspecified | Topic::Miss => {
+                flat(session.for_instances(&targets, |it| session.explain_miss(&job, it))?)
+            }
+            Topic::Inlining => flat(session.for_instances(&targets, |it| session.explain_inlining(&job, it))?),
+            Topic::Invalidation => {
+                let is_same = request.changed_world.is_empty();
+                let base = if is_same { session.world.clone() } else { self.world(&request.changed_world)? };
+                let chain = self.extend_by_sources(&base, request.modules, Storing::Never)?;
+                let targets = if names_targets { targets } else { session.stored_targets()? };
+                session.explain_invalidation(&job, &targets, chain.last().map_or(&base, |linked| &linked.world))?
+            }
+        };
+        let truncated = findings.len() > MOST_FINDINGS;
+        findings.truncate(MOST_FINDINGS);
+        let text = render(&findings, truncated);
+        Ok(v1::ExplainResponse { world: Some(describe(&session.world)), findings, needs, text, truncated })
+    }
+}
+
+impl Session {
+    fn explain_inlining(
+        &self,
+        job: &compiler::Job,
+        wanted: &MethodInstance,
+    ) -> std::result::Result<Vec<v1::Finding>, Failure> {
+        let compiled = self.run_compiler(job, wanted, Goal::Code, &InstanceSpan::NONE)?;
+        let decisions = self.engine.compiler.inlining_decisions(&self.world, &compiled, MOST_FINDINGS)?;
+        let calls = decisions.into_iter().map(|finding| wire_form(Finding { depth: finding.depth + 1, ..finding }));
+        Ok([self.heading(wanted, v1::Verdict::Caller, String::new())].into_iter().chain(calls).collect())
+    }
+
+    fn explain_invalidation(&self, job: &compiler::Job, targets: &[Target], changed: &World) -> Result<Explained> {
+        let (compiled, needs) = self.for_instances(targets, |wanted| {
+            match self.run_compiler(job, wanted, Goal::Types, &InstanceSpan::NONE) {
+                Err(Failure::Compiler(compiler::Error::NoBody { .. })) => Ok(None),
+                compiled => compiled.map(Some),
+            }
+        })?;
+        let compiled: Vec<_> = compiled.into_iter().flatten().collect();
+        Ok((
+            self.engine.compiler.invalidations(&self.world, changed, &compiled).into_iter().map(wire_form).collect(),
+            needs,
+        ))
+    }
+
+    /// What has been compiled in this context on the way to this world, as far as the world still has the methods.
+    fn stored_targets(&self) -> Result<Vec<Target>> {
+        let (engine, universe) = (&self.engine, self.engine.universe());
+        let stored = wait(engine.ledger.store.code_on_the_way_to(self.world.id(), self.context_digest, MOST_STORED))?;
+        let mut instances: Vec<_> = stored.iter().filter_map(|code| instance_of(universe, &self.world, code)).collect();
+        instances.sort_by_cached_key(|&instance| universe.digest(instance));
+        instances.dedup();
+        let target = |instance| {
+            let Node::Instance { method, signature } = universe[instance] else { return None };
+            engine.compiler.method_instance(&self.world, method, signature).ok()?;
+            Some(Target { signature, method: Some(method), location: None })
+        };
+        Ok(instances.into_iter().filter_map(target).collect())
+    }
+
+    /// The root of an instance's tree.
+    pub(crate) fn heading(&self, wanted: &MethodInstance, verdict: v1::Verdict, reason: String) -> v1::Finding {
+        let subject = self.engine.compiler.call_name(wanted.signature);
+        let Location { ref file, line, .. } = wanted.method.location;
+        v1::Finding { depth: 0, verdict: verdict.into(), subject, reason, file: file.to_string(), line }
+    }
+}
+
+pub(crate) fn wire_form(Finding { depth, verdict, subject, reason, location }: Finding) -> v1::Finding {
+    let verdict = match verdict {
+        Verdict::Affected => v1::Verdict::Affected,
+        Verdict::Changed => v1::Verdict::Changed,
+        Verdict::Inlined => v1::Verdict::Inlined,
+        Verdict::NotInlined => v1::Verdict::NotInlined,
+        Verdict::Removed => v1::Verdict::Removed,
+    };
+    v1::Finding {
+        depth,
+        verdict: verdict.into(),
+        subject,
+        reason,
+        file: location.file.to_string(),
+        line: location.line,
+    }
+}
+
+fn render(findings: &[v1::Finding], truncated: bool) -> String {
+    let mut text = String::new();
+    for finding @ v1::Finding { depth, subject, reason, file, line, .. } in findings {
+        let link = match finding.verdict() {
+            _ if reason.is_empty() => "",
+            v1::Verdict::Inlined => " is inlined: ",
+            v1::Verdict::NotInlined => " is not inlined: ",
+            v1::Verdict::Removed => " is removed: ",
+            _ => " ",
+        };
+        let indent = 2 * (*depth).min(DEEPEST_INDENT) as usize;
+        let level = if *depth > DEEPEST_INDENT { format!("({depth}) ") } else { String::new() };
+        let place = if file.is_empty() { String::new() } else { format!("  # {file}:{line}") };
+        // A line break in a name or a path would pass for another finding.
+        let words = format!("{subject}{link}{reason}{place}").replace(char::is_control, " ");
+        _ = writeln!(text, "{:indent$}{level}{words}", "");
+    }
+    if truncated {
+        _ = writeln!(text, "... and more, past the first {MOST_FINDINGS}");
+    }
+    text
+}
