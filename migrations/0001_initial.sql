@@ -112,3 +112,24 @@ CREATE TABLE removals (
     PRIMARY KEY (instance, tenant)
 );
 CREATE INDEX removals_by_key ON removals (cache_key, tenant);
+
+-- A revoked token keeps its row, so that revoking the last one does not open the server.
+CREATE TABLE tokens (
+    digest     TEXT NOT NULL PRIMARY KEY, -- of the secret, which is not kept
+    tenant     TEXT NOT NULL,
+    scope      TEXT NOT NULL, -- read, write or admin
+    label      TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    revoked    BIGINT NOT NULL DEFAULT 0
+);
+
+-- What the dashboard shows. The rows about processes belong to no tenant.
+CREATE TABLE activity (
+    tenant  TEXT NOT NULL,
+    id      TEXT NOT NULL,
+    kind    TEXT NOT NULL,
+    at      BIGINT NOT NULL,
+    content BYTEA NOT NULL,
+    PRIMARY KEY (id, tenant)
+);
+CREATE INDEX activity_by_time ON activity (kind, tenant, at);

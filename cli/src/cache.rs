@@ -2,10 +2,15 @@
 
 use inferry_proto::v1::{self, purge_request::Selection};
 
-use crate::{Failure, files::print_lines, remote::Server};
+use crate::{
+    Failure,
+    files::{print_lines, print_reply},
+    remote::Server,
+};
 
 /// Shows and purges a server's cache.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:\n  inferry cache stats\n  inferry cache purge --idle 86400")]
 pub struct Arguments {
     #[command(flatten)]
     server: Server,
@@ -36,18 +41,19 @@ struct Purge {
 }
 
 pub async fn run(arguments: Arguments) -> Result<(), Failure> {
-    let remote = arguments.server.connect().await?;
+    let (remote, json) = (arguments.server.connect().await?, arguments.server.json);
     match arguments.action {
         Action::Stats => {
-            let request = v1::GetStatisticsRequest {};
-            print_lines(lines(remote.call(async |client| client.get_statistics(request).await).await?))
+            let reply = remote.call(&v1::GetStatisticsRequest {}, async |client, it| client.get_statistics(it).await);
+            print_reply(json, reply.await?, |reply| print_lines(lines(reply)))
         }
         Action::Purge(Purge { context, world, idle }) => {
             let selection =
                 context.map(Selection::Context).or(world.map(Selection::World)).or(idle.map(Selection::IdleSeconds));
-            let v1::PurgeResponse { instances, memos, worlds } =
-                remote.call(async |client| client.purge(v1::PurgeRequest { selection }).await).await?;
-            print_lines([format!("purged: instances {instances}, memos {memos}, worlds {worlds}")])
+            let reply = remote.call(&v1::PurgeRequest { selection }, async |client, it| client.purge(it).await).await?;
+            print_reply(json, reply, |v1::PurgeResponse { instances, memos, worlds }| {
+                print_lines([format!("purged: instances {instances}, memos {memos}, worlds {worlds}")])
+            })
         }
     }
 }

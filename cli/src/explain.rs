@@ -4,11 +4,15 @@ use std::path::PathBuf;
 
 use inferry_proto::v1::{self, Topic};
 use inferry_service::refuse_needs;
+use inferry_worker::Tenant;
 
-use crate::{Failure, compile, files};
+use crate::{Failure, compile::Subject, files};
 
 /// Says why a compile missed the cache, what was inlined, or what a change would invalidate.
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  inferry explain inlining program.ir\n  inferry explain invalidation --world main --change edit.ir"
+)]
 pub struct Arguments {
     #[command(subcommand)]
     question: Question,
@@ -17,9 +21,9 @@ pub struct Arguments {
 #[derive(clap::Subcommand)]
 enum Question {
     /// Why each instance missed the server's cache, or would.
-    Miss(compile::Arguments),
+    Miss(Subject),
     /// Why each call was or was not inlined.
-    Inlining(compile::Arguments),
+    Inlining(Subject),
     /// Which instances a change would invalidate. With only --world, of all that the server has compiled there.
     Invalidation {
         /// A module that makes the change. May be repeated.
@@ -29,7 +33,7 @@ enum Question {
         #[arg(long, value_name = "WORLD")]
         changed_world: Option<String>,
         #[command(flatten)]
-        compile: compile::Arguments,
+        compile: Subject,
     },
 }
 
@@ -47,11 +51,12 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
         changed_world: changed_world.unwrap_or_default(),
         modules: files::modules(&change)?,
     };
-    let response = match compile.remote().await? {
-        Some(remote) => remote.call(async |client| client.explain(request).await).await?,
-        None if topic == Topic::Miss => return Err(compile::needs_server("explaining a miss")),
-        None => compile::own_worker().await?.explain(request).await?,
+    let stored = if topic == Topic::Miss {
+        Some("explaining a miss")
+    } else {
+        (!request.changed_world.is_empty()).then_some("--changed-world")
     };
+    let response = compile.ask(request, stored, async |client, it| client.explain(it).await, Tenant::explain).await?;
     refuse_needs(&response.needs)?;
     if response.findings.is_empty() {
         eprintln!(
@@ -59,5 +64,5 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
             if topic == Topic::Invalidation { "nothing would be invalidated" } else { "nothing to explain" }
         );
     }
-    files::print(&response.text)
+    files::print_reply(compile.json, response, |response| files::print(&response.text))
 }

@@ -37,3 +37,16 @@ pub fn print(text: &str) -> Result<(), Failure> {
 pub fn print_lines(lines: impl IntoIterator<Item = String>) -> Result<(), Failure> {
     print(&lines.into_iter().map(|line| line.trim_end().replace(char::is_control, " ") + "\n").collect::<String>())
 }
+
+/// The reply as the REST API gives it if `json`, or else as `text` prints it.
+pub fn print_reply<M: serde::Serialize>(
+    json: bool,
+    reply: M,
+    text: impl FnOnce(M) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    if json {
+        print(&(serde_json::to_string_pretty(&reply).expect("a reply has a JSON form") + "\n"))
+    } else {
+        text(reply)
+    }
+}

@@ -1,60 +1,193 @@
-//! `inferry serve`: wires the store, the worker and the front end together, and takes them down in order.
+//! `inferry serve` and `inferry worker`: wire the database, the worker and the front end together, and take them down
+//! in order.
 
-use std::{net::SocketAddr, num::NonZero};
+use std::{fs, net::SocketAddr, num::NonZero, path::PathBuf, time::Duration};
 
-use inferry_service::{Listener, Traces};
-use inferry_worker::{Settings, Worker};
+use inferry_proto::v1;
+use inferry_service::{Fleet, Identity, Listener, Parts, Quotas, Tls, Traces};
+use inferry_store::Database;
+use inferry_worker::{Limits, Settings, Worker};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::Failure;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7433";
 
-/// Serves gRPC and REST on one port until SIGTERM or Ctrl-C.
+/// How long the last saves may take, once requests have drained.
+const SAVE_TIME: Duration = Duration::from_secs(10);
+
+const SERVE_EXAMPLES: &str = "\
+Examples:
+  inferry serve
+  inferry serve --database postgres://inferry@db/inferry --worker http://workers:7434";
+
+/// Serves gRPC, REST and the dashboard on one port until SIGTERM or Ctrl-C.
 #[derive(clap::Args)]
-pub struct Arguments {
-    /// A loopback address. With port 0 the system picks one.
+#[command(after_help = SERVE_EXAMPLES)]
+pub struct ServeArguments {
+    /// Beyond loopback there must be a token or --client-ca. With port 0 the system picks one.
     #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS, env = "INFERRY_LISTEN")]
     listen: SocketAddr,
+    /// Workers that do the compiling: all the addresses of this host. May be repeated [default: compile here]
+    #[arg(long, value_name = "URL")]
+    worker: Vec<String>,
+    /// The authority that signed the workers' certificates [default: the system's]
+    #[arg(long, value_name = "PEM", requires = "worker", help_heading = "TLS")]
+    worker_ca: Option<PathBuf>,
+    /// The certificate to show to workers.
+    #[arg(long, value_name = "PEM", requires_all = ["worker", "worker_key"], help_heading = "TLS")]
+    worker_cert: Option<PathBuf>,
+    #[arg(long, value_name = "PEM", requires = "worker_cert", help_heading = "TLS")]
+    worker_key: Option<PathBuf>,
+    #[command(flatten)]
+    process: Process,
+}
+
+/// Compiles for the front ends that name it, until SIGTERM or Ctrl-C.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  inferry worker --listen 0.0.0.0:7434 --database postgres://inferry@db/inferry")]
+pub struct WorkerArguments {
+    /// Beyond loopback there must be a token or --client-ca. With port 0 the system picks one.
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7434", env = "INFERRY_LISTEN")]
+    listen: SocketAddr,
+    #[command(flatten)]
+    process: Process,
+}
+
+#[derive(clap::Args)]
+pub struct DatabaseArgument {
     /// postgres://USER@HOST/NAME or sqlite://PATH [default: a SQLite file in your data folder]
-    #[arg(long, value_name = "URL", env = "INFERRY_DATABASE", hide_env_values = true)]
+    #[arg(long, value_name = "URL", env = "INFERRY_DATABASE", hide_env_values = true, global = true)]
     database: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Process {
+    #[command(flatten)]
+    database: DatabaseArgument,
     /// How many requests are worked on at once.
     #[arg(long, value_name = "COUNT", default_value_t = Settings::default().threads)]
     threads: NonZero<usize>,
-    /// Roughly how much memory the compiler and the caches may keep.
+    /// Roughly how much memory the compilers and the caches may keep.
     #[arg(long, value_name = "MIB", default_value_t = Settings::default().memory_mib)]
     memory: NonZero<u32>,
-    /// The cap on what the database holds. What was least recently used goes first, but no world that a ref needs.
+    /// The cap on what the database holds for each tenant. What was least recently used goes first.
     #[arg(long, value_name = "MIB", default_value_t = Settings::default().cache_mib)]
     cache_size: NonZero<u32>,
-    /// The share of replies, from 0 to 1, that are compiled again from nothing and compared.
+    /// The share of instances served, from 0 to 1, that are compiled again from nothing and compared.
     #[arg(long, value_name = "SHARE", default_value_t = 0.0, value_parser = share)]
     audit: f64,
+    /// The certificate to show to callers, followed by any between it and the root.
+    #[arg(long, value_name = "PEM", requires = "tls_key", help_heading = "TLS")]
+    tls_cert: Option<PathBuf>,
+    #[arg(long, value_name = "PEM", requires = "tls_cert", help_heading = "TLS")]
+    tls_key: Option<PathBuf>,
+    /// Callers must show a certificate that this authority signed.
+    #[arg(long, value_name = "PEM", requires = "tls_cert", help_heading = "TLS")]
+    client_ca: Option<PathBuf>,
+    #[command(flatten)]
+    limits: LimitArguments,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits")]
+struct LimitArguments {
+    /// A request's body, also once it is decompressed.
+    #[arg(long, value_name = "MIB", default_value_t = (Quotas::default().body_bytes >> 20) as u16)]
+    max_body: u16,
+    /// Levels of terms inside one term.
+    #[arg(long, value_name = "COUNT", default_value_t = Limits::default().nesting)]
+    #[arg(value_parser = clap::value_parser!(u32).range(32..=1024))]
+    max_nesting: u32,
+    /// Instructions in one body, as it is written or after inlining.
+    #[arg(long, value_name = "COUNT", default_value_t = Limits::default().instructions)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1 << 26))]
+    max_instructions: u32,
+    /// Signatures, entries or keys in one request.
+    #[arg(long, value_name = "COUNT", default_value_t = Settings::default().longest_batch)]
+    max_batch: u32,
+    /// Instructions that inference visits for one instance and its callees.
+    #[arg(long, value_name = "COUNT", default_value_t = Limits::default().steps)]
+    max_steps: u64,
+    /// Roughly what reading one request, or compiling one instance and its callees, may take.
+    #[arg(long, value_name = "MIB", default_value_t = (Limits::default().bytes >> 20) as u32)]
+    max_request_memory: u32,
+    /// The time for one request.
+    #[arg(long, value_name = "SECONDS", default_value_t = Quotas::default().time.as_secs() as u32)]
+    max_seconds: u32,
+    /// Requests in flight, running or waiting.
+    #[arg(long, value_name = "COUNT", default_value_t = Quotas::default().requests)]
+    max_requests: u32,
+    /// The same, for one tenant.
+    #[arg(long, value_name = "COUNT", default_value_t = Quotas::default().tenant_requests)]
+    max_tenant_requests: u32,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("a share is a number from 0 to 1")
 }
 
-fn default_database() -> Result<String, Failure> {
-    let folder = dirs::data_local_dir().and_then(|folder| folder.into_os_string().into_string().ok());
-    let folder = folder.ok_or_else(|| Failure::Broken("cannot find your data folder; pass --database".to_owned()))?;
-    Ok(format!("sqlite://{folder}/inferry/inferry.db"))
+impl DatabaseArgument {
+    pub async fn open(self) -> Result<Database, Failure> {
+        let default = || {
+            let folder = dirs::data_local_dir().and_then(|folder| folder.into_os_string().into_string().ok());
+            let folder =
+                folder.ok_or_else(|| Failure::Broken("cannot find your data folder; pass --database".to_owned()))?;
+            Ok::<_, Failure>(format!("sqlite://{folder}/inferry/inferry.db"))
+        };
+        Database::open(&self.database.map_or_else(default, Ok)?).await.map_err(Failure::of("cannot open the database"))
+    }
 }
 
-pub async fn run(arguments: Arguments) -> Result<(), Failure> {
-    let listener = Listener::bind(arguments.listen).map_err(Failure::of("cannot serve"))?;
-    let traces = Traces::from_environment().map_err(Failure::of("cannot export traces"))?;
-    let url = arguments.database.map_or_else(default_database, Ok)?;
-    let store = inferry_store::open(&url).await.map_err(Failure::of("cannot open the database"))?;
-    let settings = Settings {
-        threads: arguments.threads,
-        memory_mib: arguments.memory,
-        cache_mib: arguments.cache_size,
-        audit: arguments.audit,
+fn read(path: Option<PathBuf>) -> Result<Option<Vec<u8>>, Failure> {
+    path.map(|path| fs::read(&path).map_err(Failure::of(format!("cannot read {}", path.display())))).transpose()
+}
+
+fn identity(certificates: Option<PathBuf>, key: Option<PathBuf>) -> Result<Option<Identity>, Failure> {
+    Ok(read(certificates)?.zip(read(key)?).map(|(certificates, key)| Identity { certificates, key }))
+}
+
+pub async fn serve(arguments: ServeArguments) -> Result<(), Failure> {
+    let ServeArguments { listen, worker, worker_ca, worker_cert, worker_key, process } = arguments;
+    if worker.is_empty() {
+        return run(listen, process, "server", None).await;
+    }
+    let fleet = Fleet::new(&worker, read(worker_ca)?, identity(worker_cert, worker_key)?);
+    run(listen, process, "front end", Some(fleet.map_err(Failure::of("cannot use the workers"))?)).await
+}
+
+pub async fn work(arguments: WorkerArguments) -> Result<(), Failure> {
+    run(arguments.listen, arguments.process, "worker", None).await
+}
+
+async fn run(listen: SocketAddr, process: Process, role: &str, fleet: Option<Fleet>) -> Result<(), Failure> {
+    let Process { database, threads, memory, cache_size, audit, tls_cert, tls_key, client_ca, limits: most } = process;
+    let (steps, bytes) = (most.max_steps, u64::from(most.max_request_memory) << 20);
+    let limits = Limits { nesting: most.max_nesting, instructions: most.max_instructions, steps, bytes };
+    let settings =
+        Settings { threads, memory_mib: memory, cache_mib: cache_size, audit, limits, longest_batch: most.max_batch };
+    let quotas = Quotas {
+        body_bytes: u64::from(most.max_body) << 20,
+        requests: most.max_requests,
+        tenant_requests: most.max_tenant_requests,
+        time: Duration::from_secs(most.max_seconds.into()),
     };
-    let worker = Worker::start(store, settings).await.map_err(Failure::of("cannot start"))?;
+    let authority = read(client_ca)?;
+    let tls = identity(tls_cert, tls_key)?.map(|identity| Tls::new(&identity, authority.as_deref()));
+    let tls = tls.transpose().map_err(Failure::of("cannot set up TLS"))?;
+    let traces = Traces::from_environment().map_err(Failure::of("cannot export traces"))?;
+    let database = database.open().await?;
+
+    let listener = Listener::bind(listen, &database, tls.as_ref()).await.map_err(Failure::of("cannot serve"))?;
+    let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.address());
+    let name = format!("{} {}", gethostname::gethostname().display(), listener.address());
+    let worker = Worker::new(
+        Some(database.clone()),
+        settings,
+        v1::Process { name, role: role.to_owned(), ..Default::default() },
+    );
+    let parts = Parts { database, worker: worker.clone(), fleet, quotas, tls };
+    let server = listener.prepare(parts).await.map_err(Failure::of("cannot start"))?;
 
     let watch = |kind| signal(kind).map_err(Failure::of("cannot watch for signals"));
     let (mut terminate, mut interrupt) = (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?);
@@ -64,11 +197,13 @@ pub async fn run(arguments: Arguments) -> Result<(), Failure> {
             _ = interrupt.recv() => {}
         }
     };
-    println!("listening on http://{}", listener.address());
-    let served = listener.serve(worker.clone(), stop).await;
+    println!("listening on {url}");
+    let served = server.run(stop).await;
 
-    let saved = worker.close().await;
+    let saved = tokio::time::timeout(SAVE_TIME, worker.close()).await;
     traces.close();
     served.map_err(Failure::of("cannot serve"))?;
-    saved.map_err(Failure::of("cannot save the last code instances"))
+    saved
+        .map_err(Failure::of("cannot save the last code instances"))?
+        .map_err(Failure::of("cannot save the last code instances"))
 }

@@ -6,12 +6,15 @@ use inferry_proto::v1;
 
 use crate::{
     Failure,
-    files::{self, print_lines},
+    files::{self, print_lines, print_reply},
     remote::Server,
 };
 
 /// Creates, lists and compares a server's worlds. A WORLD is an id, a ref or `prelude`.
 #[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  inferry world create --parent main edit.ir\n  inferry world diff feature --base main"
+)]
 pub struct WorldArguments {
     #[command(flatten)]
     server: Server,
@@ -44,41 +47,45 @@ enum WorldAction {
 }
 
 pub async fn run_world(arguments: WorldArguments) -> Result<(), Failure> {
-    let remote = arguments.server.connect().await?;
+    let (remote, json) = (arguments.server.connect().await?, arguments.server.json);
     match arguments.action {
         WorldAction::Create { parent, files } => {
             let request = v1::CreateWorldRequest { parent, modules: files::modules(&files)? };
-            let mut response = remote.call(async |client| client.create_world(request).await).await?;
-            print_lines(response.worlds.pop().map(|world| world.id))
+            let reply = remote.call(&request, async |client, it| client.create_world(it).await).await?;
+            print_reply(json, reply, |mut reply| print_lines(reply.worlds.pop().map(|world| world.id)))
         }
         WorldAction::History { world, limit } => {
             let request = v1::GetHistoryRequest { world, limit };
-            let v1::GetHistoryResponse { worlds, refs } =
-                remote.call(async |client| client.get_history(request).await).await?;
-            print_lines(worlds.iter().map(|world| {
-                let names = refs.iter().filter(|it| it.world.as_ref() == Some(world)).map(|it| it.name.as_str());
-                format!("{} {} {}", world.age, world.id, names.collect::<Vec<_>>().join(" "))
-            }))
+            let reply = remote.call(&request, async |client, it| client.get_history(it).await).await?;
+            print_reply(json, reply, |v1::GetHistoryResponse { worlds, refs }| {
+                print_lines(worlds.iter().map(|world| {
+                    let names = refs.iter().filter(|it| it.world.as_ref() == Some(world)).map(|it| it.name.as_str());
+                    format!("{} {} {}", world.age, world.id, names.collect::<Vec<_>>().join(" "))
+                }))
+            })
         }
         WorldAction::Diff { world, base } => {
             let request = v1::DiffWorldsRequest { world, base: base.unwrap_or_default() };
-            let response = remote.call(async |client| client.diff_worlds(request).await).await?;
-            print_lines(response.differences.iter().map(|it| {
-                let word = |name: &str| name.rsplit('_').next().unwrap_or(name).to_lowercase();
-                let place = if it.file.is_empty() { String::new() } else { format!("# {}:{}", it.file, it.line) };
-                format!(
-                    "{} {} {}  {place}",
-                    word(it.kind().as_str_name()),
-                    word(it.definition().as_str_name()),
-                    it.name
-                )
-            }))
+            let reply = remote.call(&request, async |client, it| client.diff_worlds(it).await).await?;
+            print_reply(json, reply, |reply| {
+                print_lines(reply.differences.iter().map(|it| {
+                    let word = |name: &str| name.rsplit('_').next().unwrap_or(name).to_lowercase();
+                    let place = if it.file.is_empty() { String::new() } else { format!("# {}:{}", it.file, it.line) };
+                    format!(
+                        "{} {} {}  {place}",
+                        word(it.kind().as_str_name()),
+                        word(it.definition().as_str_name()),
+                        it.name
+                    )
+                }))
+            })
         }
     }
 }
 
 /// Names a server's worlds. A named world is never collected.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  inferry ref set main \"$(inferry world create program.ir)\"")]
 pub struct RefArguments {
     #[command(flatten)]
     server: Server,
@@ -112,14 +119,13 @@ enum RefAction {
 }
 
 pub async fn run_ref(arguments: RefArguments) -> Result<(), Failure> {
-    let remote = arguments.server.connect().await?;
+    let (remote, json) = (arguments.server.connect().await?, arguments.server.json);
     let request = match arguments.action {
         RefAction::List { prefix } => {
             let request = v1::ListRefsRequest { prefix: prefix.unwrap_or_default() };
-            let refs = remote.call(async |client| client.list_refs(request).await).await?.refs.into_iter();
-            return print_lines(
-                refs.filter_map(|it| it.world.map(|world| format!("{} {} {}", it.name, world.id, world.age))),
-            );
+            let reply = remote.call(&request, async |client, it| client.list_refs(it).await).await?;
+            let line = |it: v1::Ref| it.world.map(|world| format!("{} {} {}", it.name, world.id, world.age));
+            return print_reply(json, reply, |reply| print_lines(reply.refs.into_iter().filter_map(line)));
         }
         RefAction::Set { name, world, expect } => {
             v1::UpdateRefRequest { name, expected: expect.unwrap_or_default(), world }
@@ -128,5 +134,5 @@ pub async fn run_ref(arguments: RefArguments) -> Result<(), Failure> {
             v1::UpdateRefRequest { expected: expect.unwrap_or_else(|| name.clone()), name, world: String::new() }
         }
     };
-    remote.call(async |client| client.update_ref(request).await).await.map(drop)
+    print_reply(json, remote.call(&request, async |client, it| client.update_ref(it).await).await?, |_| Ok(()))
 }

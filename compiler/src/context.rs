@@ -1,6 +1,6 @@
 //! What a tool changes about compilation.
 
-use inferry_ir::{Digest, Digester, Interner, Term, Universe};
+use inferry_ir::{Digest, Digester, Interner, Rule, Term, Universe};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum BoundsChecks {
@@ -30,6 +30,8 @@ pub struct Context {
     /// When off, only transparent calls are inlined.
     pub inlining: bool,
     pub bounds_checks: BoundsChecks,
+    /// Where several match, the first applies.
+    pub rules: Vec<Rule>,
 }
 
 impl Default for Context {
@@ -44,12 +46,13 @@ impl Default for Context {
             inline_cost: 100,
             inlining: true,
             bounds_checks: BoundsChecks::Marked,
+            rules: Vec::new(),
         }
     }
 }
 
 impl Context {
-    /// The same in every process, and whatever the order of the lists.
+    /// The same in every process, and whatever the order of the primitives.
     pub fn digest(&self, universe: &Universe) -> Digest {
         let mut digester = Digester::new("context");
         for terms in [&self.primitives[..], &self.not_primitives[..], self.method_table.as_slice()] {
@@ -62,6 +65,10 @@ impl Context {
         let limits = [self.max_methods, self.max_union_split, self.max_splat, self.inline_cost];
         for number in limits.into_iter().chain([self.inlining.into(), self.bounds_checks as u32]) {
             digester.number(number.into());
+        }
+        for rule in &self.rules {
+            rule.pattern.digest_into(universe, &mut digester);
+            rule.template.digest_into(universe, &mut digester);
         }
         digester.finish()
     }
@@ -96,12 +103,14 @@ impl Contexts {
         &self.0.get(id.0).1
     }
 
-    /// The context that differs from the default one only in what it makes of calls: primitives and overlays.
+    /// The context that differs from the default one only in what it makes of calls: primitives, overlays and rules.
     pub fn with_default_limits(&self, universe: &Universe, id: ContextId) -> ContextId {
-        let Context { primitives, not_primitives, method_table, bounds_checks, .. } = self.get(id).clone();
-        self.intern(
-            universe,
-            &Context { primitives, not_primitives, method_table, bounds_checks, ..Context::default() },
-        )
+        let Context { primitives, not_primitives, method_table, bounds_checks, rules, .. } = self.get(id).clone();
+        let context = Context { primitives, not_primitives, method_table, bounds_checks, rules, ..Context::default() };
+        self.intern(universe, &context)
+    }
+
+    pub fn without_rules(&self, universe: &Universe, id: ContextId) -> ContextId {
+        self.intern(universe, &Context { rules: Vec::new(), ..self.get(id).clone() })
     }
 }

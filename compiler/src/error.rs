@@ -21,10 +21,19 @@ pub enum Error {
     #[error("transparent calls form a cycle, so they cannot be inlined")]
     TransparentCycle { calls: Vec<Place> },
     /// `calls` is the chain that was being inlined, innermost first.
-    #[error("inlining transparent calls gives a body of more than {limit} instructions")]
+    #[error("a body has, or would have after inlining, more than {limit} instructions")]
     TooLarge { limit: u32, calls: Vec<Place> },
     #[error("compilation takes more than {limit} steps")]
     TooMuchWork { limit: u64 },
+    #[error("compilation takes more than {} MiB of memory", limit >> 20)]
+    TooMuchMemory { limit: u64 },
+    #[error("these rules rewrite each other's results without end: `{}`", rules.join("`, `"))]
+    RulesLoop { rules: Vec<String>, call: Option<Place> },
+    #[error(
+        "the rule `{rule}` changes a type in inlined code, which relies on the old one; write the rule for the calls \
+         as they stand in the source"
+    )]
+    RuleChangesType { rule: String },
     /// A fault in the compiler, caught by the verifier.
     #[error("the compiler produced invalid code: {0}")]
     InvalidOutput(String),
@@ -50,6 +59,7 @@ impl Error {
         let (first, calls) = match self {
             Self::TransparentCycle { calls } => ("this call closes the cycle", calls),
             Self::TooLarge { calls, .. } => ("this call passes the limit", calls),
+            Self::RulesLoop { call: Some(call), .. } => return vec![(*call, "they start here".to_owned())],
             _ => return Vec::new(),
         };
         let skipped = NOTED_CALLS..calls.len().saturating_sub(NOTED_CALLS);

@@ -1,13 +1,10 @@
-//! What a caller gives a compile besides the method instance, and the account that it gets back.
+//! What a caller gives a compile besides the method instance.
 
-use std::{
-    sync::{Arc, atomic::AtomicBool},
-    time::Duration,
-};
+use std::sync::{Arc, atomic::AtomicBool};
 
 use inferry_ir::{Digest, Flags, Source, Term};
 
-use crate::{Context, Edits, World};
+use crate::{Context, World};
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -16,13 +13,26 @@ pub struct Job<'a> {
     pub answers: &'a dyn Answers,
     /// Setting this ends the compile soon, with `Error::Cancelled`.
     pub cancelled: &'a AtomicBool,
-    /// How many instructions inference may visit before the compile is refused.
-    pub work_limit: u64,
 }
 
-impl Job<'_> {
-    /// About a minute of work, thousands of times what Julia's standard library asks for in one compile.
-    pub const DEFAULT_WORK_LIMIT: u64 = 500_000_000;
+/// Past these a module or a compile is refused. They never change a result.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// Levels of terms inside one term of the input.
+    pub nesting: u32,
+    /// Instructions in one body, as it is written or after inlining.
+    pub instructions: u32,
+    /// Instructions that inference visits in one compile.
+    pub steps: u64,
+    /// Roughly what one compile adds to the compiler's memory.
+    pub bytes: u64,
+}
+
+impl Default for Limits {
+    /// The steps are about a minute of work, thousands of times what Julia's standard library asks for in one compile.
+    fn default() -> Self {
+        Self { nesting: inferry_ir::MAX_NESTING, instructions: 1 << 21, steps: 500_000_000, bytes: 1 << 30 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,37 +65,4 @@ pub enum Answer {
     },
     Value(Term),
     Failed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pass {
-    Infer,
-    MandatoryInline,
-    Inline,
-    Simplify,
-    Verify,
-}
-
-impl Pass {
-    pub const ALL: [Self; 5] = [Self::Infer, Self::MandatoryInline, Self::Inline, Self::Simplify, Self::Verify];
-
-    pub const fn name(self) -> &'static str {
-        ["infer", "mandatory_inline", "inline", "simplify", "verify"][self as usize]
-    }
-}
-
-/// The work that one compile really did. It depends on what was cached, unlike the result.
-#[derive(Clone, Debug, Default)]
-pub struct Statistics {
-    /// Method instances inferred, cache hits not counted.
-    pub inferred: u64,
-    /// Callees found in the compiler's memory.
-    pub reused: u64,
-    /// Instances that were not inferred again, because their changed callees still gave what they had used.
-    pub carried_over: u64,
-    pub calls_inlined: u64,
-    /// The time in each pass, by `Pass as usize`. Passes interleave, so these are totals.
-    pub time: [Duration; Pass::ALL.len()],
-    /// What each pass did to the code, by `Pass as usize`.
-    pub edits: [Edits; Pass::ALL.len()],
 }

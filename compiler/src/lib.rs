@@ -16,6 +16,8 @@ pub mod mandatory;
 mod optimize;
 mod prepare;
 mod run;
+mod search;
+mod statistics;
 mod watch;
 mod world;
 
@@ -29,8 +31,10 @@ pub use context::{BoundsChecks, Context};
 pub use error::{Error, Need};
 pub use explain::{Finding, Verdict};
 pub use inferry_ir::Place;
-pub use job::{Answer, Answers, Goal, Job, Pass, Statistics};
+pub use job::{Answer, Answers, Goal, Job, Limits};
 pub use run::Stage;
+pub use search::{Condition, Frame, Hit, Reach, Scan, Search, Test, is_abstract};
+pub use statistics::{Cost, Pass, Statistics};
 pub use watch::{Change, ChangeKind, Changes, Edits, Watch, Watched, print_changes};
 pub use world::{Difference, Subject, World};
 
@@ -45,7 +49,10 @@ use crate::{
 };
 
 /// Part of every stored key. It changes whenever the compiler's output may.
-pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("SOURCE_DIGEST"));
+
+/// How often rules may change an instance's inlined code, which is then inlined again, before they are taken to loop.
+const MOST_INLINED_TURNS: usize = 16;
 
 pub struct Compiler {
     universe: Arc<Universe>,
@@ -57,6 +64,7 @@ pub struct Compiler {
     received: DashMap<(Term, Digest), Received, FxBuildHasher>,
     dispatcher: Dispatcher,
     cache: Cache,
+    limits: Limits,
 }
 
 /// A method of some world, and the signature that it is specialised for.
@@ -84,12 +92,16 @@ pub struct Compiled {
     /// Absent for [`Goal::Types`].
     pub body: Option<Body>,
     pub remarks: Vec<Remark>,
+    /// The last one, if rules have made further instances from the code of the first.
     instance: InstanceId,
+    earlier: Vec<InstanceId>,
+    /// The instance that has all of these below it, and so holds exactly where the result does.
+    basis: InstanceId,
 }
 
 impl Compiled {
     pub fn handle(&self) -> Handle {
-        Handle(self.instance)
+        Handle(self.basis)
     }
 }
 
@@ -122,15 +134,22 @@ pub struct Read {
 
 impl Default for Compiler {
     fn default() -> Self {
-        let universe = Arc::new(Universe::default());
-        Self::over(universe.clone(), Arc::new(World::root(universe)))
+        Self::new(Limits::default())
     }
 }
 
 impl Compiler {
-    fn over(universe: Arc<Universe>, root: Arc<World>) -> Self {
+    pub fn new(limits: Limits) -> Self {
+        let mut universe = Universe::default();
+        universe.max_nesting = limits.nesting;
+        let universe = Arc::new(universe);
+        Self::over(universe.clone(), Arc::new(World::root(universe)), limits)
+    }
+
+    fn over(universe: Arc<Universe>, root: Arc<World>, limits: Limits) -> Self {
         Self {
             root,
+            limits,
             lattice: Lattice::new(universe.clone()),
             contexts: Contexts::default(),
             methods: Methods::new(universe.clone()),
@@ -143,7 +162,7 @@ impl Compiler {
 
     /// A compiler that remembers nothing, but takes this one's terms and worlds.
     pub fn blank(&self) -> Self {
-        Self::over(self.universe.clone(), self.root.clone())
+        Self::over(self.universe.clone(), self.root.clone(), self.limits)
     }
 
     pub fn universe(&self) -> &Arc<Universe> {
@@ -217,14 +236,40 @@ impl Compiler {
         goal: Goal,
         statistics: &mut Statistics,
     ) -> Result<Compiled, Error> {
-        let started = Instant::now();
-        let mut run = Run::new(self, job, statistics);
-        let id = run.infer_entry(self.methods.intern(&wanted.method), wanted.signature, &wanted.static_parameters);
-        let complete = run.check_complete();
-        statistics.time[Pass::Infer as usize] += started.elapsed();
-        complete?;
+        let (method, statics) = (self.methods.intern(&wanted.method), &wanted.static_parameters);
+        let infer = |variant, statistics: &mut Statistics| {
+            let (started, rewriting) = (Instant::now(), statistics.time[Pass::Rewrite as usize]);
+            let mut run = Run::new(self, job, statistics);
+            let id = run.infer_entry(method, wanted.signature, variant, statics);
+            let complete = run.check_complete();
+            let rewriting = statistics.time[Pass::Rewrite as usize] - rewriting;
+            statistics.time[Pass::Infer as usize] += started.elapsed().saturating_sub(rewriting);
+            complete.map(|()| id)
+        };
+        let id = infer(Variant::General, statistics)?;
+        let mut compiled = self.result(job, id, goal, statistics)?;
+        // Rules get another turn on the inlined code, where they can match across calls.
+        while let Some(owner) = self.stand_in_for_rules(job.context, &compiled) {
+            let id = infer(Variant::Inlined { owner, from: compiled.instance }, statistics)?;
+            let applied = self.cache.get(id).typed.as_ref().and_then(|typed| typed.rewriting.as_deref());
+            let Some(applied) = applied.filter(|it| !it.rules.is_empty()) else {
+                // What was read to find that out is part of what the result depends on.
+                compiled.basis = id;
+                break;
+            };
+            if compiled.earlier.len() >= MOST_INLINED_TURNS {
+                return Err(applied.as_loop(job.context));
+            }
+            let earlier = compiled.earlier.into_iter().chain([compiled.instance]).collect();
+            compiled = Compiled { earlier, ..self.result(job, id, goal, statistics)? };
+        }
+        Ok(compiled)
+    }
+
+    fn result(&self, job: &Job, id: InstanceId, goal: Goal, statistics: &mut Statistics) -> Result<Compiled, Error> {
         let instance = self.cache.get(id);
-        let typed = instance.typed.as_ref().ok_or(Error::NoBody { signature: wanted.signature })?;
+        let typed =
+            instance.typed.as_ref().ok_or(Error::NoBody { signature: self.cache.key(instance.key).signature })?;
         let mut compiled = Compiled {
             argument_types: typed.arguments.iter().map(|&fact| self.lattice.type_of(fact)).collect(),
             return_type: self.lattice.type_of(instance.outcome.fact),
@@ -232,8 +277,11 @@ impl Compiler {
             body: None,
             remarks: Vec::new(),
             instance: id,
+            earlier: Vec::new(),
+            basis: id,
         };
         let mut optimizer = Optimizer::new(self, statistics);
+        optimizer.cancelled = Some(job.cancelled);
         if let Some(code) = if goal == Goal::Code { optimizer.code(id)? } else { None } {
             optimizer.begin(Pass::Verify);
             let counts = (typed.arguments.len() as u32, typed.static_parameters.len() as u32);
@@ -242,17 +290,25 @@ impl Compiler {
             verdict.map_err(|error| Error::InvalidOutput(error.to_string()))?;
             (compiled.body, compiled.remarks) = (Some(code.body.clone()), code.remarks.clone());
         }
+        let size = compiled.body.as_ref().map_or(0, |body| body.instructions().len());
+        statistics.resize(Pass::Verify, size, size);
         Ok(compiled)
     }
 
-    /// What each pass does to a result's code. The first list, under [`Pass::Infer`], is the code that they start from.
+    /// What each pass does to a result's code. A list under [`Pass::Infer`] is the code that the next ones start from.
     pub fn changes(&self, compiled: &Compiled) -> Result<Changes, Error> {
-        Optimizer::new(self, &mut Statistics::default()).changes(compiled.instance)
+        let mut changes = Changes::new();
+        for &id in compiled.earlier.iter().chain([&compiled.instance]) {
+            let rewriting = self.cache.get(id).typed.as_ref().and_then(|typed| typed.rewriting.as_deref());
+            changes.extend(rewriting.map(|it| (Pass::Rewrite, it.changes.clone())));
+            changes.extend(Optimizer::new(self, &mut Statistics::default()).changes(id)?);
+        }
+        Ok(changes)
     }
 
     /// All that a result depends on besides its context and method instance, callees included, each once.
     pub fn reads(&self, compiled: &Compiled) -> Vec<Read> {
-        self.flat_reads(compiled.instance)
+        self.flat_reads(compiled.basis)
     }
 
     /// Looks for the instance without inferring anything.

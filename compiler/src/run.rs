@@ -5,7 +5,7 @@ use std::sync::Arc;
 use inferry_ir::{Allowance, Dispatch, Evaluation, Host, Meaning, Method, Report, Source, Term, interpret_and_report};
 use rustc_hash::FxHashMap;
 
-use crate::{Compiler, Error, Goal, Job, MethodInstance, Statistics, infer::Run};
+use crate::{Compiler, Context, Error, Goal, Job, MethodInstance, Statistics, infer::Run};
 
 /// Which code runs for each call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,6 +17,7 @@ pub enum Stage {
 
 struct Runner<'a> {
     run: Run<'a>,
+    job: &'a Job<'a>,
     stage: Stage,
     dispatched: FxHashMap<(Term, Option<Term>), Dispatch>,
     failure: Option<Error>,
@@ -26,8 +27,10 @@ impl Compiler {
     /// `call` is a function and its arguments. It is an error only if something that it reaches does not compile.
     pub fn run(&self, job: &Job, call: &[Term], stage: Stage, allowance: Allowance) -> Result<Report, Error> {
         let mut statistics = Statistics::default();
-        let run = Run::new(self, job, &mut statistics);
-        let mut runner = Runner { run, stage, dispatched: FxHashMap::default(), failure: None };
+        // Only compiling applies rules.
+        let plain = Job { context: &Context { rules: Vec::new(), ..job.context.clone() }, ..*job };
+        let run = Run::new(self, &plain, &mut statistics);
+        let mut runner = Runner { run, job, stage, dispatched: FxHashMap::default(), failure: None };
         let report = interpret_and_report(&self.universe, &mut runner, call, allowance);
         runner.failure.map_or_else(|| runner.run.check_complete().map(|()| report), Err)
     }
@@ -35,7 +38,7 @@ impl Compiler {
 
 impl Runner<'_> {
     fn compiled(&mut self, instance: MethodInstance) -> Dispatch {
-        match self.run.compiler.compile(self.run.job, &instance, Goal::Code, &mut Statistics::default()) {
+        match self.run.compiler.compile(self.job, &instance, Goal::Code, &mut Statistics::default()) {
             Ok(compiled) => {
                 let MethodInstance { method, static_parameters, .. } = instance;
                 let source = compiled.body.map(|body| Source { body, positions: Vec::new() });

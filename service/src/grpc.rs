@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use futures_util::{StreamExt, TryFutureExt, stream::BoxStream};
+use futures_util::{StreamExt, stream::BoxStream};
 use inferry_proto::{
     FILE_DESCRIPTOR_SET,
     v1::{
@@ -11,11 +11,15 @@ use inferry_proto::{
     },
 };
 use inferry_worker::{Error, Reason};
-use opentelemetry::Context;
 use tonic::{Code, Request, Response, Status, service::Routes};
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::{MAX_BODY_BYTES, front::Front, rpcs::with_rpcs};
+use crate::{
+    front::{Front, Visit},
+    rpcs::with_rpcs,
+};
+
+const LONGEST_MESSAGE: usize = 3000;
 
 pub(crate) async fn routes(front: Arc<Front>) -> axum::Router {
     let (reporter, health) = tonic_health::server::health_reporter();
@@ -26,16 +30,23 @@ pub(crate) async fn routes(front: Arc<Front>) -> axum::Router {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
             .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
     };
-    Routes::new(CompileServiceServer::from_arc(front).max_decoding_message_size(MAX_BODY_BYTES))
+    // The gate has limited the size.
+    Routes::new(CompileServiceServer::from_arc(front).max_decoding_message_size(usize::MAX))
         .add_service(health)
         .add_service(reflection().build_v1().expect("the schema is valid"))
         .add_service(reflection().build_v1alpha().expect("the schema is valid"))
         .into_axum_router()
 }
 
-/// The reason travels as a `google.rpc.ErrorInfo`.
-pub(crate) fn status_of(error: Error) -> Status {
-    let details = ErrorDetails::with_error_info(error.reason.name(), "inferry", HashMap::new());
+/// The reason travels as a `google.rpc.ErrorInfo`, and the time to wait as a `google.rpc.RetryInfo`.
+pub(crate) fn status_of(mut error: Error) -> Status {
+    let mut details = ErrorDetails::with_error_info(error.reason.name(), "inferry", HashMap::new());
+    error.reason.retry_after().inspect(|&time| _ = details.set_retry_info(Some(time)));
+    // It is sent twice over, in headers, of which clients take only a few kilobytes.
+    if error.message.len() > LONGEST_MESSAGE {
+        error.message.truncate(error.message.floor_char_boundary(LONGEST_MESSAGE));
+        error.message.push_str("\n...");
+    }
     Status::with_error_details(Code::from_i32(error.reason.grpc_code().into()), error.message, details)
 }
 
@@ -46,36 +57,26 @@ pub fn error_of(status: &Status) -> Option<Error> {
 
 type Reply<T> = Result<Response<T>, Status>;
 
-impl Front {
-    async fn call<Q, A, F: Future<Output = Result<A, Error>>>(
-        &self,
-        rpc: &'static str,
-        request: Request<Q>,
-        work: impl FnOnce(Q, Context) -> F,
-    ) -> Reply<A> {
-        let (metadata, _, message) = request.into_parts();
-        let result = self.observe(rpc, &metadata.into_headers(), |trace| work(message, trace)).await;
-        result.map(Response::new).map_err(status_of)
-    }
+fn open<Q>(request: Request<Q>) -> (Visit, Q) {
+    let (metadata, extensions, message) = request.into_parts();
+    (Visit::new(metadata.into_headers(), extensions), message)
 }
 
 macro_rules! service {
-    ($($name:literal $method:ident($request:ident) -> $response:ident, $verb:ident $path:literal;)*) => {
+    ($($name:literal $owner:ident.$method:ident($request:ident) -> $reply:ident, $verb:ident $path:literal, $plan:expr;)*) => {
         #[tonic::async_trait]
         impl CompileService for Front {
             type CompileBatchStream = BoxStream<'static, Result<v1::CompileBatchResponse, Status>>;
 
-            async fn compile(&self, request: Request<v1::CompileRequest>) -> Reply<v1::CompileResponse> {
-                self.call("Compile", request, |request, trace| self.worker.compile(request, trace)).await
-            }
-
             async fn compile_batch(&self, request: Request<v1::CompileBatchRequest>) -> Reply<Self::CompileBatchStream> {
-                let work = |request, trace| self.worker.compile_batch(request, trace).map_ok(|all| all.map(Ok).boxed());
-                self.call("CompileBatch", request, work).await
+                let (visit, request) = open(request);
+                let results = Front::compile_batch(self, &visit, Ok(request)).await.map_err(status_of)?;
+                Ok(Response::new(results.map(Ok).boxed()))
             }
 
-            $(async fn $method(&self, request: Request<v1::$request>) -> Reply<v1::$response> {
-                self.call($name, request, |request, _| self.worker.$method(request)).await
+            $(async fn $method(&self, request: Request<v1::$request>) -> Reply<v1::$reply> {
+                let (visit, request) = open(request);
+                self.call(&visit, Ok(request)).await.map(Response::new).map_err(status_of)
             })*
         }
     };

@@ -1,52 +1,88 @@
-//! Inferry's front end: gRPC and REST on one port, as thin covers over a [`Worker`].
+//! Inferry's front end: gRPC and REST on one port, as thin covers over a worker in this process or a fleet of others.
 
+mod access;
+mod body;
+mod dashboard;
+mod fleet;
 mod front;
+mod gate;
 mod grpc;
-mod guard;
 mod media;
 mod openapi;
 mod pages;
 mod rest;
 mod rpcs;
+mod schema;
+mod sites;
+mod tls;
 mod traces;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
-use inferry_worker::Worker;
+use inferry_store::Database;
+use inferry_worker::{DEFAULT_TENANT, Worker};
 use tonic::transport::server::TcpIncoming;
 
+pub use access::{Scope, new_secret, token_id, token_row};
+pub use fleet::Fleet;
 use front::Front;
+pub use gate::{DETAIL_HEADER, FORMAT, FORMAT_HEADER, Quotas};
 pub use grpc::error_of;
 pub use media::{listing, refuse_needs};
+pub use tls::{Identity, Tls};
 pub use traces::Traces;
-
-/// The most that one request may hold, which is over ten times Julia's system image.
-pub const MAX_BODY_BYTES: usize = 256 << 20;
 
 /// How long the requests in flight have to finish once the server is told to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
-pub enum ListenError {
-    #[error("{0} is not a loopback address, and the server has no access control")]
-    NotLoopback(SocketAddr),
+pub enum Error {
+    #[error(
+        "{0} is not a loopback address, so callers must be authenticated: first run `inferry token create`, or pass \
+         --client-ca"
+    )]
+    Unprotected(SocketAddr),
     #[error("cannot listen on {0}: {1}")]
     Bind(SocketAddr, io::Error),
+    #[error("{0}")]
+    Setting(String),
+    #[error(transparent)]
+    Worker(#[from] inferry_worker::Error),
+    #[error(transparent)]
+    Transport(#[from] tonic::transport::Error),
 }
 
-/// A bound port. Connections wait in its backlog until [`Listener::serve`] is called.
+/// What a server is made of.
+pub struct Parts {
+    pub database: Database,
+    pub worker: Worker,
+    /// If there is one, it does the work, and the worker only keeps the journal.
+    pub fleet: Option<Fleet>,
+    pub quotas: Quotas,
+    pub tls: Option<Tls>,
+}
+
+/// An address that is known to be safe to listen on.
 pub struct Listener {
     incoming: TcpIncoming,
     address: SocketAddr,
 }
 
+/// Connections wait in the port's backlog until [`Server::run`] is called.
+pub struct Server {
+    listener: Listener,
+    front: Arc<Front>,
+    tls: Option<Tls>,
+}
+
 impl Listener {
-    pub fn bind(address: SocketAddr) -> Result<Self, ListenError> {
-        if !address.ip().is_loopback() {
-            return Err(ListenError::NotLoopback(address));
+    pub async fn bind(address: SocketAddr, database: &Database, tls: Option<&Tls>) -> Result<Self, Error> {
+        let has_tokens = !database.tokens().await.map_err(inferry_worker::Error::from)?.is_empty();
+        if !(address.ip().is_loopback() || has_tokens || tls.is_some_and(Tls::checks_clients)) {
+            return Err(Error::Unprotected(address));
         }
-        let failed = |error| ListenError::Bind(address, error);
+        let failed = |error| Error::Bind(address, error);
         // The server's own `tcp_nodelay` does not apply to a listener that it is handed.
         let incoming = TcpIncoming::bind(address).map_err(failed)?.with_nodelay(Some(true));
         Ok(Self { address: incoming.local_addr().map_err(failed)?, incoming })
@@ -57,23 +93,43 @@ impl Listener {
         self.address
     }
 
+    pub async fn prepare(self, mut parts: Parts) -> Result<Server, Error> {
+        let tls = parts.tls.take();
+        let without_tokens = match &tls {
+            Some(tls) if tls.checks_clients() => access::Open::ToCertified,
+            _ if self.address.ip().is_loopback() => access::Open::ToThisMachine,
+            _ => access::Open::ToNobody,
+        };
+        let front = Front::start(parts, without_tokens).await?;
+        if front.fleet.is_none() && !front.access.has_tokens() {
+            front.worker.tenant(DEFAULT_TENANT).await?;
+        }
+        Ok(Server { listener: self, front, tls })
+    }
+}
+
+impl Server {
     /// Serves until `stop` ends and the requests in flight have finished or run out of time.
-    pub async fn serve(self, worker: Worker, stop: impl Future<Output = ()>) -> Result<(), tonic::transport::Error> {
-        let front = Arc::new(Front::new(worker));
+    pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let Self { listener: Listener { incoming, .. }, front, tls } = self;
         let routes = rest::routes()
             .merge(pages::routes())
+            .merge(dashboard::routes())
+            .method_not_allowed_fallback(rest::wrong_method)
             .with_state(front.clone())
-            .merge(grpc::routes(front).await)
-            .fallback(rest::unknown_route)
-            .layer(axum::middleware::from_fn(guard::refuse_other_sites));
-        let stop = stop.shared();
+            .merge(grpc::routes(front.clone()).await)
+            .fallback(rest::unknown_route);
+        let (service, stop) = (gate::Gate { front, routes }, stop.shared());
         // Unlike `axum::serve`, tonic's server honours gRPC deadlines and can keep connections alive.
         let server = tonic::transport::Server::builder()
             .accept_http1(true)
-            .http2_keepalive_interval(Some(Duration::from_secs(60)))
-            .serve_with_incoming_shutdown(routes, self.incoming, stop.clone());
+            .http2_keepalive_interval(Some(Duration::from_secs(60)));
+        let serving = match tls {
+            Some(tls) => server.serve_with_incoming_shutdown(service, tls.accept(incoming), stop.clone()).left_future(),
+            None => server.serve_with_incoming_shutdown(service, incoming, stop.clone()).right_future(),
+        };
         tokio::select! {
-            result = server => result,
+            result = serving => Ok(result?),
             () = stop.then(|()| tokio::time::sleep(DRAIN_TIME)) => {
                 tracing::warn!("abandoning the requests that are still running");
                 Ok(())

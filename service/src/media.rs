@@ -86,8 +86,9 @@ pub fn refuse_needs(needs: &[v1::Need]) -> Result<(), Error> {
     if needs.is_empty() { Ok(()) } else { Err(Reason::NeedsClient.because(message)) }
 }
 
-/// The reply's instances as one text, which is what the command line prints.
-pub fn listing(response: &v1::CompileResponse) -> Result<String, Error> {
+/// The reply's code as one text, which is what the command line prints.
+pub fn listing(response: v1::CompileResponse) -> Result<String, Error> {
     refuse_needs(&response.needs)?;
-    Ok(response.instances.iter().map(|instance| instance.text.as_str()).collect::<Vec<_>>().join("\n"))
+    let instances = || response.instances.iter().map(|instance| instance.text.as_str()).collect::<Vec<_>>().join("\n");
+    Ok(response.sil.map_or_else(instances, |sil| sil.text))
 }

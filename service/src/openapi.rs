@@ -1,26 +1,19 @@
 //! Derives the OpenAPI document from the protobuf schema, by proto3's JSON mapping.
-//!
-//! An RPC's comment must start with its route, as in `POST /v1/compile. `.
 
-use prost::Message;
 use prost_types::{
-    DescriptorProto, FieldDescriptorProto, FileDescriptorProto, FileDescriptorSet, MethodDescriptorProto,
+    DescriptorProto, FieldDescriptorProto, FileDescriptorProto,
     field_descriptor_proto::{Label, Type},
 };
 use serde_json::{Value, json};
 
-use crate::media::Media;
-
-// A comment is found by a path of field numbers of `descriptor.proto`, each followed by an index.
-const MESSAGES: i32 = 4;
-const ENUMS: i32 = 5;
-const SERVICES: i32 = 6;
-const MEMBERS: i32 = 2;
+use crate::{
+    media::Media,
+    schema::{ENUMS, MEMBERS, MESSAGES, ROUTES, Route, SCHEMA, comment},
+};
 
 pub(crate) fn document() -> Value {
-    let schema = FileDescriptorSet::decode(inferry_proto::FILE_DESCRIPTOR_SET).expect("the schema is valid");
     let (mut paths, mut schemas) = (json!({}), json!({}));
-    for file in &schema.file {
+    for file in &SCHEMA.file {
         for (index, message) in (0..).zip(&file.message_type) {
             schemas[message.name()] = message_schema(file, index, message);
         }
@@ -29,15 +22,8 @@ pub(crate) fn document() -> Value {
             schemas[enumeration.name()] = described(json!({ "type": "string", "enum": names }), file, &[ENUMS, index]);
         }
     }
-    for file in &schema.file {
-        for (service_index, service) in (0..).zip(&file.service) {
-            for (index, rpc) in (0..).zip(&service.method) {
-                let comment = comment(file, &[SERVICES, service_index, MEMBERS, index]).unwrap_or_default();
-                let parts = comment.split_once(". ").and_then(|(route, rest)| Some((route.split_once(' ')?, rest)));
-                let ((verb, path), description) = parts.expect("an RPC's comment starts with its route");
-                paths[path][verb.to_lowercase()] = operation(rpc, verb, path, description, &schemas);
-            }
-        }
+    for route in ROUTES.iter() {
+        paths[&route.path][route.verb.to_lowercase()] = operation(route, &schemas);
     }
     // The one route that takes and gives more than the schema says.
     let (compile, text) = (&mut paths["/v1/compile"]["post"], json!({ "schema": { "type": "string" } }));
@@ -49,11 +35,12 @@ pub(crate) fn document() -> Value {
         "openapi": "3.1.0",
         "info": { "title": "Inferry", "version": env!("CARGO_PKG_VERSION") },
         "paths": paths,
-        "components": { "schemas": schemas },
+        "components": { "schemas": schemas, "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } } },
+        "security": [{ "token": [] }, {}],
     })
 }
 
-fn operation(rpc: &MethodDescriptorProto, verb: &str, path: &str, description: &str, schemas: &Value) -> Value {
+fn operation(Route { rpc, verb, path, description }: &Route, schemas: &Value) -> Value {
     let content = |json: &str, name: &str| json!({ json: { "schema": reference(name) }, Media::PROTOBUF: {} });
     let reply = content(if rpc.server_streaming() { Media::JSON_LINES } else { Media::JSON }, rpc.output_type());
     let mut operation = json!({
@@ -114,9 +101,4 @@ fn described(mut schema: Value, file: &FileDescriptorProto, path: &[i32]) -> Val
         schema["description"] = comment.into();
     }
     schema
-}
-
-fn comment(file: &FileDescriptorProto, path: &[i32]) -> Option<String> {
-    let location = file.source_code_info.as_ref()?.location.iter().find(|location| location.path == path)?;
-    Some(location.leading_comments.as_ref()?.split_whitespace().collect::<Vec<_>>().join(" "))
 }

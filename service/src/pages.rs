@@ -1,4 +1,4 @@
-//! The routes that are for people, probes and scrapers rather than for clients.
+//! The routes that are for probes, scrapers and generators rather than for clients.
 
 use std::sync::{Arc, LazyLock};
 
@@ -6,7 +6,7 @@ use axum::{
     Router,
     extract::State,
     http::{StatusCode, header},
-    response::{Html, IntoResponse},
+    response::IntoResponse,
     routing::get,
 };
 
@@ -16,7 +16,6 @@ static OPENAPI: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", openapi::d
 
 pub(crate) fn routes() -> Router<Arc<Front>> {
     Router::new()
-        .route("/", get(async || Html(include_str!("index.html"))))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(metrics))
@@ -24,14 +23,15 @@ pub(crate) fn routes() -> Router<Arc<Front>> {
 }
 
 async fn readiness(State(front): State<Arc<Front>>) -> impl IntoResponse {
-    match front.worker.check_database().await {
-        Ok(()) => (StatusCode::OK, "ok\n".to_owned()),
-        Err(error) => (StatusCode::SERVICE_UNAVAILABLE, format!("{error}\n")),
+    if !front.database.ping().await {
+        (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n")
+    } else if front.fleet.as_ref().is_some_and(|fleet| !fleet.has_workers()) {
+        (StatusCode::SERVICE_UNAVAILABLE, "no worker answers\n")
+    } else {
+        (StatusCode::OK, "ok\n")
     }
 }
 
 async fn metrics(State(front): State<Arc<Front>>) -> impl IntoResponse {
-    let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &front.registry).expect("writing to a string succeeds");
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], front.metrics())
 }

@@ -4,84 +4,110 @@ use std::{convert::Infallible, sync::Arc};
 
 use axum::{
     Router,
-    body::{Body, Bytes, HttpBody},
-    extract::{Path, Query, Request, State, rejection::PathRejection},
-    http::{HeaderMap, Method, StatusCode, Uri, header, request::Parts},
+    body::{Body, Bytes},
+    extract::{FromRequestParts, Path, Query, Request, State},
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header, request::Parts},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing,
 };
 use futures_util::StreamExt;
 use inferry_proto::v1;
 use inferry_worker::{Error, Reason};
-use opentelemetry::Context;
 use prost::Message;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{MAX_BODY_BYTES, front::Front, grpc, listing, media::Media, rpcs::with_rpcs};
-
-/// A body that is larger takes long enough to decode that other connections would notice.
-const DECODED_IN_PLACE_BYTES: usize = 64 << 10;
+use crate::{
+    body::{SMALL_BYTES, is_grpc},
+    front::{Front, Visit},
+    grpc, listing,
+    media::Media,
+    rpcs::{Rpc, with_rpcs},
+};
 
 type Shared = State<Arc<Front>>;
 
-type PathFields = Result<Path<Vec<(String, String)>>, PathRejection>;
+macro_rules! handler {
+    (get $request:ty) => {
+        routing::get(get::<$request>)
+    };
+    (post $request:ty) => {
+        routing::post(post::<$request>)
+    };
+    (text $request:ty) => {
+        routing::post(compile)
+    };
+}
 
 macro_rules! routes {
-    ($($name:literal $method:ident($request:ident) -> $response:ident, $verb:ident $path:literal;)*) => {
-        Router::new()$(.route($path, $verb(async |State(front): Shared, path: PathFields, request: Request| {
-            let (Parts { method, uri, headers, .. }, body) = request.into_parts();
-            let work = async |_| {
-                let request = if method == Method::POST { message(&headers, body).await? } else { fields(path, &uri)? };
-                Ok(reply(&headers, &front.worker.$method(request).await?))
-            };
-            front.respond($name, &headers, work).await
-        })))*
+    ($($name:literal $owner:ident.$method:ident($request:ident) -> $reply:ident, $verb:ident $path:literal, $plan:expr;)*) => {
+        Router::new()$(.route($path, handler!($verb v1::$request)))*
     };
 }
 
 pub(crate) fn routes() -> Router<Arc<Front>> {
-    with_rpcs!(routes).route("/v1/compile", post(compile)).route("/v1/compile/batch", post(compile_batch))
+    with_rpcs!(routes).route("/v1/compile/batch", routing::post(compile_batch))
 }
 
-async fn compile(State(front): Shared, uri: Uri, headers: HeaderMap, body: Body) -> Response {
-    let work = async |trace| {
-        let request = match Media::of_request(&headers)? {
-            Media::Text => text_request(query(&uri)?, read(body).await?)?,
-            Media::Json | Media::Protobuf => message(&headers, body).await?,
-        };
-        let response = front.worker.compile(request, trace).await?;
-        Ok(match Media::of_reply(&headers) {
-            Media::Text => listing(&response)?.into_response(),
-            Media::Json | Media::Protobuf => reply(&headers, &response),
-        })
-    };
-    front.respond("Compile", &headers, work).await
+/// The gate has read the body.
+async fn open(request: Request) -> (Visit, Uri, Bytes) {
+    let (Parts { headers, extensions, uri, .. }, body) = request.into_parts();
+    (Visit::new(headers, extensions), uri, axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default())
 }
 
-async fn compile_batch(State(front): Shared, headers: HeaderMap, body: Body) -> Response {
-    let work = async |trace| {
-        let results = front.worker.compile_batch(message(&headers, body).await?, trace).await?;
-        let media = Media::of_reply(&headers);
-        let content_type = if media == Media::Protobuf { Media::PROTOBUF } else { Media::JSON_LINES };
-        let body = Body::from_stream(results.map(move |result| Ok::<_, Infallible>(media.encode(&result, true))));
-        Ok(([(header::CONTENT_TYPE, content_type)], body).into_response())
+async fn get<Q: Rpc<Reply: Message + Serialize> + DeserializeOwned>(
+    State(front): Shared,
+    request: Request,
+) -> Response {
+    let (mut parts, _) = request.into_parts();
+    let request = fields::<Q>(&mut parts).await;
+    let visit = Visit::new(parts.headers, parts.extensions);
+    respond(&visit.headers, front.call(&visit, request).await)
+}
+
+async fn post<Q>(State(front): Shared, request: Request) -> Response
+where
+    Q: Rpc<Reply: Message + Serialize> + Default + DeserializeOwned,
+{
+    let (visit, _, body) = open(request).await;
+    respond(&visit.headers, front.call(&visit, message::<Q>(&visit.headers, body)).await)
+}
+
+async fn compile(State(front): Shared, request: Request) -> Response {
+    let (visit, uri, body) = open(request).await;
+    let request = match Media::of_request(&visit.headers) {
+        Ok(Media::Text) => query(&uri).and_then(|options| text_request(options, body)),
+        _ => message(&visit.headers, body),
     };
-    front.respond("CompileBatch", &headers, work).await
+    match front.call(&visit, request).await {
+        Ok(response) if Media::of_reply(&visit.headers) == Media::Text => {
+            listing(response).map_or_else(|error| refuse(&visit.headers, error), IntoResponse::into_response)
+        }
+        result => respond(&visit.headers, result),
+    }
+}
+
+async fn compile_batch(State(front): Shared, request: Request) -> Response {
+    let (visit, _, body) = open(request).await;
+    let results = match front.compile_batch(&visit, message(&visit.headers, body)).await {
+        Ok(results) => results,
+        Err(error) => return refuse(&visit.headers, error),
+    };
+    let media = Media::of_reply(&visit.headers);
+    let content_type = if media == Media::Protobuf { Media::PROTOBUF } else { Media::JSON_LINES };
+    let body = Body::from_stream(results.map(move |result| Ok::<_, Infallible>(media.encode(&result, true))));
+    ([(header::CONTENT_TYPE, content_type)], body).into_response()
 }
 
 pub(crate) async fn unknown_route(headers: HeaderMap) -> Response {
     refuse(&headers, Reason::UnknownRoute.because("there is no such route; /openapi.json lists them"))
 }
 
-impl Front {
-    async fn respond<F: Future<Output = Result<Response, Error>>>(
-        &self,
-        rpc: &'static str,
-        headers: &HeaderMap,
-        work: impl FnOnce(Context) -> F,
-    ) -> Response {
-        self.observe(rpc, headers, work).await.unwrap_or_else(|error| refuse(headers, error))
-    }
+pub(crate) async fn wrong_method(headers: HeaderMap) -> Response {
+    refuse(&headers, Reason::WrongMethod.because("this route takes another HTTP method; see the Allow header"))
+}
+
+fn respond(headers: &HeaderMap, result: Result<impl Message + Serialize, Error>) -> Response {
+    result.map_or_else(|error| refuse(headers, error), |message| reply(headers, &message))
 }
 
 /// The query of a request whose body is IR text.
@@ -110,32 +136,17 @@ fn query<T: DeserializeOwned>(uri: &Uri) -> Result<T, Error> {
 }
 
 /// The message whose fields are in a request's query and path. The JSON mapping reads numbers and enums from strings.
-fn fields<M: DeserializeOwned>(path: PathFields, uri: &Uri) -> Result<M, Error> {
+async fn fields<M: DeserializeOwned>(parts: &mut Parts) -> Result<M, Error> {
+    let path = Path::<Vec<(String, String)>>::from_request_parts(parts, &()).await;
     let Path(path) = path.map_err(|rejection| Reason::MalformedRequest.because(rejection.body_text()))?;
-    let fields = query::<Vec<(String, String)>>(uri)?.into_iter().chain(path).collect();
+    let fields = query::<Vec<(String, String)>>(&parts.uri)?.into_iter().chain(path).collect();
     serde_json::from_value(fields)
         .map_err(|error| Reason::MalformedRequest.because(format!("the query cannot be read: {error}")))
 }
 
-async fn read(body: Body) -> Result<Bytes, Error> {
-    let too_large = || Reason::BodyTooLarge.because(format!("a request may hold at most {MAX_BODY_BYTES} bytes"));
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(too_large());
-    }
-    axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(|error| match error.into_inner() {
-        cause if cause.is::<http_body_util::LengthLimitError>() => too_large(),
-        cause => Reason::MalformedRequest.because(format!("the body did not arrive: {cause}")),
-    })
-}
-
-async fn message<M: Message + Default + DeserializeOwned>(headers: &HeaderMap, body: Body) -> Result<M, Error> {
+fn message<M: Message + Default + DeserializeOwned>(headers: &HeaderMap, body: Bytes) -> Result<M, Error> {
     let media = Media::of_request(headers)?;
-    let body = read(body).await?;
-    if body.len() <= DECODED_IN_PLACE_BYTES {
-        media.decode(body)
-    } else {
-        tokio::task::block_in_place(|| media.decode(body))
-    }
+    if body.len() <= SMALL_BYTES { media.decode(body) } else { tokio::task::block_in_place(|| media.decode(body)) }
 }
 
 fn reply(headers: &HeaderMap, message: &(impl Message + Serialize)) -> Response {
@@ -145,12 +156,18 @@ fn reply(headers: &HeaderMap, message: &(impl Message + Serialize)) -> Response 
 
 /// The error in the form that the request's sender understands, gRPC included.
 pub(crate) fn refuse(headers: &HeaderMap, error: Error) -> Response {
-    if headers.get(header::CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc")) {
+    if is_grpc(headers) {
         return grpc::status_of(error).into_http();
     }
-    let status = StatusCode::from_u16(error.reason.http_status()).expect("every reason has a valid status");
-    match Media::of_reply(headers) {
+    let reason = error.reason;
+    let status = StatusCode::from_u16(reason.http_status()).expect("every reason has a valid status");
+    let mut response = match Media::of_reply(headers) {
         Media::Text => (status, format!("{error}\n")).into_response(),
         Media::Json | Media::Protobuf => (status, reply(headers, &v1::Error::from(error))).into_response(),
-    }
+    };
+    let hint = reason.retry_after().map(|time| (header::RETRY_AFTER, time.as_secs().into()));
+    let challenge =
+        (reason == Reason::Unauthenticated).then(|| (header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer")));
+    response.headers_mut().extend(hint.into_iter().chain(challenge));
+    response
 }

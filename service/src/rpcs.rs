@@ -1,22 +1,167 @@
-//! The RPCs that take one message and give one. A row here makes the gRPC method and the REST route.
+//! The RPCs that take one message and give one. A row here makes the gRPC method, the REST route and the way to a worker.
 
-/// Hands the table to the macro `$cover`. A row is the RPC's name, the worker's method, its messages and its route.
-/// A `get` route takes the request's fields from its path and query. The RPCs that compile are written out instead,
-/// since they are traced, stream or take text.
+use inferry_proto::v1::{self, compile_service_client::CompileServiceClient};
+use inferry_worker::{Call, Error};
+use prost::Message;
+use tonic::{Request, Response, Status, transport::Channel};
+
+use crate::{
+    access::{Customer, Scope},
+    front::Front,
+};
+
+pub(crate) type Client = CompileServiceClient<Channel>;
+
+/// Hands the table to the macro `$cover`. A row has the RPC's name; what answers it in one process, and its method
+/// there; its messages; its route; and its [`Plan`]. A `get` route takes the request's fields from its path and query.
 macro_rules! with_rpcs {
     ($cover:ident) => {
         $cover! {
-            "FindModules" find_modules(FindModulesRequest) -> FindModulesResponse, post "/v1/modules/find";
-            "CreateWorld" create_world(CreateWorldRequest) -> CreateWorldResponse, post "/v1/worlds";
-            "GetInstance" get_instance(GetInstanceRequest) -> GetInstanceResponse, get "/v1/instances/{id}";
-            "GetHistory" get_history(GetHistoryRequest) -> GetHistoryResponse, get "/v1/worlds/{world}/history";
-            "DiffWorlds" diff_worlds(DiffWorldsRequest) -> DiffWorldsResponse, get "/v1/worlds/{world}/diff";
-            "UpdateRef" update_ref(UpdateRefRequest) -> UpdateRefResponse, post "/v1/refs/update";
-            "ListRefs" list_refs(ListRefsRequest) -> ListRefsResponse, get "/v1/refs";
-            "Explain" explain(ExplainRequest) -> ExplainResponse, post "/v1/explain";
-            "Purge" purge(PurgeRequest) -> PurgeResponse, post "/v1/purge";
-            "GetStatistics" get_statistics(GetStatisticsRequest) -> GetStatisticsResponse, get "/v1/statistics";
+            "FindModules" tenant.find_modules(FindModulesRequest) -> FindModulesResponse, post "/v1/modules/find",
+                |_| Plan::read("");
+            "CreateWorld" tenant.create_world(CreateWorldRequest) -> CreateWorldResponse, post "/v1/worlds",
+                |it| Plan::write(&it.parent);
+            "Compile" tenant.compile(CompileRequest) -> CompileResponse, text "/v1/compile",
+                |it| Plan::compiling(Some(it));
+            "Query" tenant.query(QueryRequest) -> SearchResponse, post "/v1/query",
+                |it| Plan::compiling(it.compile.as_ref());
+            "Check" tenant.check(CheckRequest) -> SearchResponse, post "/v1/check",
+                |it| Plan::compiling(it.compile.as_ref());
+            "Explain" tenant.explain(ExplainRequest) -> ExplainResponse, post "/v1/explain",
+                |it| Plan::compiling(it.compile.as_ref());
+            "GetInstance" tenant.get_instance(GetInstanceRequest) -> GetInstanceResponse, get "/v1/instances/{id}",
+                |it| Plan { spread: Spread::UntilFound, ..Plan::read(&it.world) };
+            "ListWorlds" tenant.list_worlds(ListWorldsRequest) -> ListWorldsResponse, get "/v1/worlds",
+                |_| Plan::read("");
+            "GetHistory" tenant.get_history(GetHistoryRequest) -> GetHistoryResponse, get "/v1/worlds/{world}/history",
+                |it| Plan::read(&it.world);
+            "DiffWorlds" tenant.diff_worlds(DiffWorldsRequest) -> DiffWorldsResponse, get "/v1/worlds/{world}/diff",
+                |it| Plan::read(&it.world);
+            "UpdateRef" tenant.update_ref(UpdateRefRequest) -> UpdateRefResponse, post "/v1/refs/update",
+                |it| Plan::write(&it.world);
+            "ListRefs" tenant.list_refs(ListRefsRequest) -> ListRefsResponse, get "/v1/refs",
+                |_| Plan::read("");
+            "Purge" tenant.purge(PurgeRequest) -> PurgeResponse, post "/v1/purge",
+                |_| Plan { scope: Scope::Admin, spread: Spread::All(add_purged), near: "" };
+            "GetStatistics" tenant.get_statistics(GetStatisticsRequest) -> GetStatisticsResponse, get "/v1/statistics",
+                |_| Plan { spread: Spread::All(add_statistics), ..Plan::read("") };
+            "GetOverview" pages.get_overview(GetOverviewRequest) -> GetOverviewResponse, get "/v1/overview",
+                |_| Plan { spread: Spread::None, ..Plan::read("") };
+            "ListCompiles" pages.list_compiles(ListCompilesRequest) -> ListCompilesResponse, get "/v1/compiles",
+                |_| Plan { spread: Spread::None, ..Plan::read("") };
+            "GetCompile" tenant.get_compile(GetCompileRequest) -> GetCompileResponse, get "/v1/compiles/{id}",
+                |it| Plan::read(&it.id);
+            "Inspect" tenant.inspect(InspectRequest) -> InspectResponse, get "/v1/compiles/{id}/instance",
+                |it| Plan::read(&it.id);
         }
     };
 }
 pub(crate) use with_rpcs;
+
+/// Who may make a request, and where in a fleet it goes.
+pub(crate) struct Plan<'a, Reply> {
+    pub(crate) scope: Scope,
+    /// Requests that agree in this go to the same worker, while it is not busy.
+    pub(crate) near: &'a str,
+    pub(crate) spread: Spread<Reply>,
+}
+
+pub(crate) enum Spread<Reply> {
+    /// The front end answers.
+    None,
+    One,
+    /// A worker may have an instance that it has not yet saved.
+    UntilFound,
+    /// With what adds up the replies.
+    All(fn(&mut Reply, Reply)),
+}
+
+impl<'a, Reply> Plan<'a, Reply> {
+    pub(crate) fn read(near: &'a str) -> Self {
+        Self { scope: Scope::Read, near, spread: Spread::One }
+    }
+
+    pub(crate) fn write(near: &'a str) -> Self {
+        Self { scope: Scope::Write, ..Self::read(near) }
+    }
+
+    /// Files and answers are kept, and other callers get code that was made from them.
+    fn compiling(request: Option<&'a v1::CompileRequest>) -> Self {
+        match request {
+            Some(v1::CompileRequest { world, files, .. }) if !files.is_empty() => {
+                Self::write(if world.is_empty() { &files[0].path } else { world })
+            }
+            Some(request) if !request.answers.is_empty() => Self::write(&request.world),
+            _ => Self::read(request.map_or("", |request| &request.world)),
+        }
+    }
+}
+
+fn add_purged(sum: &mut v1::PurgeResponse, other: v1::PurgeResponse) {
+    sum.instances += other.instances;
+    sum.memos += other.memos;
+    sum.worlds += other.worlds;
+}
+
+/// What is about the store is taken from the last to answer, by when all have saved.
+fn add_statistics(sum: &mut v1::GetStatisticsResponse, last: v1::GetStatisticsResponse) {
+    let earlier = std::mem::replace(sum, last);
+    macro_rules! add {
+        ($($field:ident)*) => { $(sum.$field += earlier.$field;)* };
+    }
+    add!(served_from_memory served_from_database compiled inferred carried_over evicted worlds_collected damaged audited
+        audit_differences);
+    sum.audit_reports.extend(earlier.audit_reports);
+}
+
+pub(crate) trait Rpc: Message + Clone {
+    const NAME: &str;
+    type Reply: Send;
+
+    fn plan(&self) -> Plan<'_, Self::Reply>;
+
+    fn answer(
+        self,
+        front: &Front,
+        customer: &Customer,
+        call: Call,
+    ) -> impl Future<Output = Result<Self::Reply, Error>> + Send;
+
+    fn send(
+        client: Client,
+        request: Request<Self>,
+    ) -> impl Future<Output = Result<Response<Self::Reply>, Status>> + Send;
+}
+
+macro_rules! owner {
+    (tenant, $front:ident, $customer:ident) => {
+        $front.worker.tenant(&$customer.name).await?
+    };
+    (pages, $front:ident, $customer:ident) => {{
+        _ = $front;
+        &$customer.pages
+    }};
+}
+
+macro_rules! rpcs {
+    ($($name:literal $owner:ident.$method:ident($request:ident) -> $reply:ident, $verb:ident $path:literal, $plan:expr;)*) => {$(
+        impl Rpc for v1::$request {
+            const NAME: &str = $name;
+            type Reply = v1::$reply;
+
+            fn plan(&self) -> Plan<'_, v1::$reply> {
+                let plan: fn(&Self) -> Plan<'_, v1::$reply> = $plan;
+                plan(self)
+            }
+
+            async fn answer(self, front: &Front, customer: &Customer, call: Call) -> Result<v1::$reply, Error> {
+                owner!($owner, front, customer).$method(self, call).await
+            }
+
+            async fn send(mut client: Client, request: Request<Self>) -> Result<Response<v1::$reply>, Status> {
+                client.$method(request).await
+            }
+        }
+    )*};
+}
+with_rpcs!(rpcs);

@@ -1,6 +1,10 @@
 //! Exports spans over OTLP, and starts each request's span under its caller's `traceparent`.
 
-use std::env;
+use std::{
+    collections::HashMap,
+    env,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use axum::http::HeaderMap;
 use opentelemetry::{
@@ -11,7 +15,16 @@ use opentelemetry::{
 use opentelemetry_otlp::{
     ExporterBuildError, OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, SpanExporter,
 };
-use opentelemetry_sdk::{Resource, propagation::TraceContextPropagator, trace::SdkTracerProvider};
+use opentelemetry_sdk::{
+    Resource,
+    propagation::TraceContextPropagator,
+    trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider},
+};
+
+/// The SDK's 2,048 would not hold one request that asks for all its spans.
+const QUEUED_SPANS: usize = 32_768;
+
+static EXPORTING: AtomicBool = AtomicBool::new(false);
 
 /// The exporter, if there is one. Without it OpenTelemetry's global tracer does nothing.
 pub struct Traces(Option<SdkTracerProvider>);
@@ -26,22 +39,40 @@ impl Traces {
         // Left to itself the SDK would export to localhost, and it does not read `OTEL_SDK_DISABLED`.
         let endpoint = variable(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT).or_else(|| variable(OTEL_EXPORTER_OTLP_ENDPOINT));
         let disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+        // Even with no exporter, a caller's trace id reaches the log and the workers.
+        global::set_text_map_propagator(TraceContextPropagator::new());
         if endpoint.is_none() || disabled {
             return Ok(Self(None));
         }
         let name = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| "inferry".to_owned());
+        let mut batches = BatchConfigBuilder::default();
+        if variable("OTEL_BSP_MAX_QUEUE_SIZE").is_none() {
+            batches = batches.with_max_queue_size(QUEUED_SPANS);
+        }
+        let processor =
+            BatchSpanProcessor::builder(SpanExporter::builder().build()?).with_batch_config(batches.build());
         let provider = SdkTracerProvider::builder()
             .with_resource(Resource::builder().with_service_name(name).build())
-            .with_batch_exporter(SpanExporter::builder().build()?)
+            .with_span_processor(processor.build())
             .build();
         global::set_tracer_provider(provider.clone());
-        global::set_text_map_propagator(TraceContextPropagator::new());
+        EXPORTING.store(true, Ordering::Relaxed);
         Ok(Self(Some(provider)))
     }
 
-    /// A span that starts a trace. It ends when the last copy of the context is dropped.
+    /// A span under the one that `TRACEPARENT` names, if any. It ends when the last copy of the context is dropped.
     pub fn root_span(&self, name: &'static str) -> Context {
-        Context::new().with_span(SpanBuilder::from_name(name).start(&inferry_worker::tracer()))
+        let carrier: HashMap<_, _> =
+            variable("TRACEPARENT").map(|it| ("traceparent".to_owned(), it)).into_iter().collect();
+        let caller = global::get_text_map_propagator(|propagator| propagator.extract(&carrier));
+        caller.with_span(SpanBuilder::from_name(name).start_with_context(&inferry_worker::tracer(), &caller))
+    }
+
+    /// The headers that make another process's spans children of this one.
+    pub fn headers(trace: &Context) -> HashMap<String, String> {
+        let mut carrier = HashMap::new();
+        global::get_text_map_propagator(|propagator| propagator.inject_context(trace, &mut carrier));
+        carrier
     }
 
     /// Sends the spans that are still queued. It blocks for a few seconds at most, and needs the runtime to go on.
@@ -65,6 +96,9 @@ impl Extractor for Headers<'_> {
 }
 
 pub(crate) fn request_span(rpc: &'static str, headers: &HeaderMap) -> Context {
+    if !EXPORTING.load(Ordering::Relaxed) && !headers.contains_key("traceparent") {
+        return Context::new();
+    }
     let caller = global::get_text_map_propagator(|propagator| propagator.extract(&Headers(headers)));
     let span = SpanBuilder::from_name(rpc).with_kind(SpanKind::Server);
     caller.with_span(span.start_with_context(&inferry_worker::tracer(), &caller))

@@ -52,7 +52,7 @@ pub(crate) struct Flattener<'a> {
     /// What the cache had for each function.
     cached: &'a [Option<&'a Entry>],
     has_work: &'a dyn Fn(u32) -> bool,
-    options: Options<'a>,
+    pub options: Options<'a>,
     pub templates: Templates<'a>,
     states: Vec<State>,
     /// By the template of a `function_ref`: the transparent function, or why it can be inlined nowhere.
@@ -222,7 +222,8 @@ impl<'a> Flattener<'a> {
             editor.prune();
             let mut editor = Watch::over(editor, this.options.lists_changes);
             let ty = FunctionType::parse(function.ty).unwrap_or_default();
-            let mut caller = Caller { flattener: this, function, ty, hoisted: Vec::new() };
+            let name = this.templates.universe.symbol(function.name);
+            let mut caller = Caller { flattener: this, function, name, ty, hoisted: Vec::new() };
             let summary = mandatory::inline(&mut caller, &mut editor, whole)?;
             let hoisted = caller.hoisted;
             coroutine::free_hoisted(&mut this.templates, &mut editor, &hoisted);

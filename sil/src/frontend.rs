@@ -25,6 +25,7 @@ const UNREADABLE: Reason = "the callee's type could not be read";
 pub(crate) struct Caller<'f, 'a> {
     pub flattener: &'f mut Flattener<'a>,
     pub function: &'a Function<'a>,
+    pub name: Term,
     pub ty: FunctionType<'a>,
     /// See [`coroutine::free_hoisted`].
     pub hoisted: Vec<u32>,
@@ -128,7 +129,11 @@ impl Frontend for Caller<'_, '_> {
     type Binding = Rc<Instance>;
 
     fn name(&self) -> Term {
-        self.flattener.templates.universe.symbol(self.function.name)
+        self.name
+    }
+
+    fn largest_body(&self) -> u32 {
+        self.flattener.options.largest_body
     }
 
     fn resolve(&mut self, editor: &mut Watched, _: u32, target: &Target) -> Option<Result<u32, Reason>> {

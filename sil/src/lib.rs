@@ -56,6 +56,8 @@ pub struct Options<'a> {
     pub cancelled: &'a AtomicBool,
     /// Whether to fill [`Outcome::changes`]. The cache is then not read.
     pub lists_changes: bool,
+    /// The most instructions that inlining may give one function.
+    pub largest_body: u32,
 }
 
 pub struct Outcome {

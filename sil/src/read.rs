@@ -160,8 +160,9 @@ impl<'t> Reader<'_, 't, '_> {
 
     fn prepare(&mut self, template: &str, statement: u32) -> Instruction {
         let origin = Origin { site: 0, statement };
-        if scan::archetype_ids(template).next().is_none() {
-            return self.templates.instruction(template, origin);
+        let written = self.templates.instruction(template, origin);
+        if !self.templates.get(written.ty).has_archetype_ids {
+            return written;
         }
         let renamed = self.templates.with_fresh_ids(template, &mut self.archetypes);
         self.templates.instruction(&renamed, origin)

@@ -1,10 +1,18 @@
 //! Opens a database and brings its schema up to date. All that differs between Postgres and SQLite is here.
 
-use std::{fs, path::Path, sync::Arc, time::Duration};
+use std::{
+    fs,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use sqlx::{
     Connection, PgConnection, PgPool, SqlSafeStr, SqlitePool,
-    migrate::{Migration, MigrationType, Migrator},
+    migrate::{MigrateError, Migration, MigrationType, Migrator},
     postgres::{PgConnectOptions, PgPoolOptions},
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
@@ -13,36 +21,82 @@ use crate::{Error, Result, SharedStore, sql::SqlStore};
 
 const MIGRATIONS: &[(&str, &str)] = &[("initial", include_str!("../../migrations/0001_initial.sql"))];
 
-/// The tenant of a server that has no tokens.
-const DEFAULT_TENANT: &str = "default";
-
 /// How long a query waits for a connection before it fails.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// Postgres is down if it takes longer than this to answer a ping.
+const PING_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
 pub(crate) enum Pool {
-    Postgres(PgPool),
+    /// With a connection for pings alone, so that a busy pool does not pass for a dead server.
+    Postgres(PgPool, PgPool),
     Sqlite(SqlitePool),
+}
+
+/// The database of all tenants. It is cheap to clone.
+#[derive(Clone)]
+pub struct Database {
+    pub(crate) pool: Pool,
+    is_up: Arc<AtomicBool>,
 }
 
 /// Compiles `$work` once for each kind of database, which keeps it typed where sqlx's `Any` driver would not.
 macro_rules! on_either {
-    ($pool:expr, $name:ident => $work:expr) => {
-        match $pool {
-            $crate::connect::Pool::Postgres($name) => $work,
+    ($database:expr, $name:ident => $work:expr) => {
+        match &$database.pool {
+            _ if !$database.is_up() => return Err($crate::Error::Down),
+            $crate::connect::Pool::Postgres($name, _) => $work,
             $crate::connect::Pool::Sqlite($name) => $work,
         }
     };
 }
 pub(crate) use on_either;
 
-/// Opens `postgres://...` or `sqlite://PATH`. Any number of processes may do so at once.
-pub async fn open(url: &str) -> Result<SharedStore> {
-    let pool = match url.split_once("://") {
-        Some(("postgres" | "postgresql", _)) => Pool::Postgres(open_postgres(url.parse()?).await?),
-        Some(("sqlite", path)) if !path.is_empty() => Pool::Sqlite(open_sqlite(Path::new(path)).await?),
-        _ => return Err(Error::Scheme),
-    };
-    Ok(Arc::new(SqlStore { pool, tenant: DEFAULT_TENANT.to_owned() }))
+impl Database {
+    /// Opens `postgres://...` or `sqlite://PATH`. Any number of processes may do so at once.
+    pub async fn open(url: &str) -> Result<Self> {
+        let pool = match url.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => open_postgres(url.parse()?).await,
+            Some(("sqlite", path)) if !path.is_empty() => open_sqlite(Path::new(path)).await.map(Pool::Sqlite),
+            _ => Err(Error::Scheme),
+        };
+        match pool {
+            Err(Error::Migration(MigrateError::VersionMissing(found))) => {
+                Err(Error::NewerSchema { found, known: MIGRATIONS.len() })
+            }
+            pool => Ok(Self { pool: pool?, is_up: Arc::new(true.into()) }),
+        }
+    }
+
+    pub fn store(&self, tenant: &str) -> SharedStore {
+        Arc::new(self.view(tenant))
+    }
+
+    pub(crate) fn view(&self, tenant: &str) -> SqlStore {
+        SqlStore { database: self.clone(), tenant: tenant.to_owned() }
+    }
+
+    /// Finds out whether the database answers. From a failed ping to the next good one, all else fails at once.
+    pub async fn ping(&self) -> bool {
+        if let Pool::Postgres(_, pool) = &self.pool {
+            let ping = || tokio::time::timeout(PING_PATIENCE, async { pool.acquire().await?.ping().await });
+            self.is_up.store(matches!(ping().await, Ok(Ok(()))), Ordering::Relaxed);
+        }
+        self.is_up()
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.is_up.load(Ordering::Relaxed)
+    }
+
+    /// Waits for the connections to close. Nothing may be asked afterwards.
+    pub async fn close(&self) {
+        match &self.pool {
+            Pool::Postgres(pool, pings) => _ = tokio::join!(pool.close(), pings.close()),
+            Pool::Sqlite(pool) => pool.close().await,
+        }
+    }
 }
 
 fn migrator() -> Migrator {
@@ -52,7 +106,7 @@ fn migrator() -> Migrator {
     Migrator::with_migrations(migrations.collect())
 }
 
-async fn open_postgres(options: PgConnectOptions) -> Result<PgPool> {
+async fn open_postgres(options: PgConnectOptions) -> Result<Pool> {
     // A pool would retry until it timed out, and not say why. The migrator takes an advisory lock.
     let mut connection = PgConnection::connect_with(&options).await?;
     migrator().run(&mut connection).await?;
@@ -67,7 +121,8 @@ async fn open_postgres(options: PgConnectOptions) -> Result<PgPool> {
             Ok(true)
         })
     });
-    Ok(pool.connect_with(options).await?)
+    let pings = PgPoolOptions::new().max_connections(1).acquire_timeout(PING_PATIENCE / 2);
+    Ok(Pool::Postgres(pool.connect_with(options.clone()).await?, pings.connect_lazy_with(options)))
 }
 
 async fn open_sqlite(path: &Path) -> Result<SqlitePool> {

@@ -12,10 +12,6 @@ pub struct Discard;
 
 #[async_trait]
 impl Store for Discard {
-    async fn ping(&self) -> Result<()> {
-        Ok(())
-    }
-
     async fn upload(&self, _: &Upload) -> Result<()> {
         Ok(())
     }
@@ -33,6 +29,10 @@ impl Store for Discard {
     }
 
     async fn lineage(&self, _: Digest, _: u32) -> Result<Vec<WorldRow>> {
+        Ok(Vec::new())
+    }
+
+    async fn last_used_worlds(&self, _: u32) -> Result<Vec<WorldRow>> {
         Ok(Vec::new())
     }
 
@@ -99,6 +99,4 @@ impl Store for Discard {
     async fn purge(&self, _: Selection) -> Result<Removed> {
         Ok(Removed::default())
     }
-
-    async fn close(&self) {}
 }

@@ -3,12 +3,14 @@
 //! The store reads none of the bytes that it keeps. A write is durable when it returns, and happens whole or not at
 //! all. Writing what is already there changes nothing, so any write can be retried and replicas need no coordination.
 
+mod activity;
 mod connect;
 mod discard;
 mod eviction;
 mod instances;
 mod rows;
 mod sql;
+mod tokens;
 mod write;
 
 use std::{sync::Arc, time::SystemTime};
@@ -16,9 +18,12 @@ use std::{sync::Arc, time::SystemTime};
 use async_trait::async_trait;
 use inferry_ir::Digest;
 
-pub use connect::open;
+pub use activity::ActivityRow;
+pub use connect::Database;
 pub use discard::Discard;
 pub use rows::*;
+pub use sql::now;
+pub use tokens::TokenRow;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -26,6 +31,10 @@ pub enum Error {
     Scheme,
     #[error(transparent)]
     Database(sqlx::Error),
+    #[error("it does not answer")]
+    Down,
+    #[error("its schema has version {found}, and this Inferry knows only up to version {known}; upgrade Inferry")]
+    NewerSchema { found: i64, known: usize },
     #[error(transparent)]
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error(transparent)]
@@ -49,8 +58,6 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// One tenant's view of the database.
 #[async_trait]
 pub trait Store: Send + Sync {
-    async fn ping(&self) -> Result<()>;
-
     /// It also counts as a use of the worlds, and mends the modules.
     async fn upload(&self, upload: &Upload) -> Result<()>;
 
@@ -64,6 +71,9 @@ pub trait Store: Send + Sync {
 
     /// The world and then its ancestors, without the root, and at most `limit` of them. Empty if it is unknown.
     async fn lineage(&self, world: Digest, limit: u32) -> Result<Vec<WorldRow>>;
+
+    /// Latest first.
+    async fn last_used_worlds(&self, limit: u32) -> Result<Vec<WorldRow>>;
 
     /// All refs, or the one with this name.
     async fn refs(&self, name: Option<&str>) -> Result<Vec<RefRow>>;
@@ -107,9 +117,6 @@ pub trait Store: Send + Sync {
     async fn evict(&self, eviction: Eviction) -> Result<Removed>;
 
     async fn purge(&self, selection: Selection) -> Result<Removed>;
-
-    /// Waits for the connections to close. Nothing may be asked afterwards.
-    async fn close(&self);
 }
 
 pub type SharedStore = Arc<dyn Store>;

@@ -8,7 +8,7 @@ use sqlx::AssertSqlSafe;
 
 use crate::{
     Error, Result, Store,
-    connect::{Pool, on_either},
+    connect::{Database, on_either},
     rows::*,
     write::{Insert, Value, for_lists},
 };
@@ -73,14 +73,14 @@ const CONTEXTS: &str =
     "SELECT context, COUNT(*) FROM code_instances WHERE tenant = $1 GROUP BY context ORDER BY 2 DESC, 1 LIMIT 100";
 
 pub(crate) struct SqlStore {
-    pub(crate) pool: Pool,
+    pub(crate) database: Database,
     pub(crate) tenant: String,
 }
 
 /// Fetches all rows of a query, binding the tenant and then the arguments.
 macro_rules! select {
     ($store:expr, $sql:expr $(, $argument:expr)*) => {
-        $crate::connect::on_either!(&$store.pool, pool => {
+        $crate::connect::on_either!($store.database, pool => {
             sqlx::query_as($sql).bind(&$store.tenant)$(.bind($argument))*.fetch_all(pool).await?
         })
     };
@@ -95,7 +95,8 @@ pub(crate) fn milliseconds(time: SystemTime) -> i64 {
     time.duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_millis() as i64)
 }
 
-pub(crate) fn now() -> i64 {
+/// In milliseconds since 1970.
+pub fn now() -> i64 {
     milliseconds(SystemTime::now())
 }
 
@@ -110,17 +111,12 @@ fn instance_key(key: &str, method_instance: &str, context: &str) -> Result<Insta
 
 impl SqlStore {
     pub(crate) async fn write(&self, statements: &[String], inserts: &[Insert<'_>]) -> Result<()> {
-        self.pool.write(&self.tenant, statements, inserts).await
+        self.database.write(&self.tenant, statements, inserts).await
     }
 }
 
 #[async_trait]
 impl Store for SqlStore {
-    async fn ping(&self) -> Result<()> {
-        let _: Vec<(String,)> = select!(self, "SELECT id FROM worlds WHERE tenant = $1 LIMIT 1");
-        Ok(())
-    }
-
     async fn upload(&self, upload: &Upload) -> Result<()> {
         let modules = upload.modules.iter().map(|(digest, content)| vec![(*digest).into(), content.into()]);
         let hints = upload.hints.iter().map(|&(hint, module)| vec![hint.into(), module.into()]);
@@ -175,6 +171,13 @@ impl Store for SqlStore {
         rows.iter().map(|(id, parent, module, age)| world_row(id, parent.as_deref(), module, *age)).collect()
     }
 
+    async fn last_used_worlds(&self, limit: u32) -> Result<Vec<WorldRow>> {
+        let sql =
+            "SELECT id, parent, module, age FROM worlds WHERE tenant = $1 ORDER BY used_at DESC, age DESC LIMIT $2";
+        let rows: Vec<(String, Option<String>, String, i64)> = select!(self, sql, i64::from(limit));
+        rows.iter().map(|(id, parent, module, age)| world_row(id, parent.as_deref(), module, *age)).collect()
+    }
+
     async fn refs(&self, name: Option<&str>) -> Result<Vec<RefRow>> {
         let mut rows: Vec<(String, String, Option<String>, String, i64)> = match name {
             Some(name) => select!(self, refs_where!(" AND r.name = $2"), name),
@@ -195,7 +198,7 @@ impl Store for SqlStore {
             (Some(_), None) => "DELETE FROM refs WHERE tenant = $1 AND name = $2 AND world = $3",
             (Some(_), Some(_)) => "UPDATE refs SET world = $4 WHERE tenant = $1 AND name = $2 AND world = $3",
         };
-        on_either!(&self.pool, pool => {
+        on_either!(self.database, pool => {
             let query = sqlx::query(sql).bind(&self.tenant).bind(name);
             let query = old.into_iter().chain(new).fold(query, |query, world| query.bind(world.to_string()));
             Ok(query.execute(pool).await?.rows_affected() == 1)
@@ -290,9 +293,5 @@ impl Store for SqlStore {
 
     async fn purge(&self, selection: Selection) -> Result<Removed> {
         self.purge_selected(selection).await
-    }
-
-    async fn close(&self) {
-        on_either!(&self.pool, pool => pool.close().await);
     }
 }

@@ -5,7 +5,7 @@ use sqlx::{AssertSqlSafe, QueryBuilder};
 
 use crate::{
     Packed, Result,
-    connect::{Pool, on_either},
+    connect::{Database, on_either},
 };
 
 /// Keeps a statement well under SQLite's 32,766 bound values.
@@ -70,7 +70,7 @@ pub(crate) fn for_lists(sql: &str, digests: &[Digest]) -> Vec<String> {
     digests.chunks(ROWS_PER_STATEMENT).map(|share| sql.replace("{list}", &list(share))).collect()
 }
 
-impl Pool {
+impl Database {
     /// Runs `statements`, whose one parameter is the tenant, and then `inserts`.
     pub(crate) async fn write(&self, tenant: &str, statements: &[String], inserts: &[Insert<'_>]) -> Result<()> {
         on_either!(self, pool => {

@@ -12,6 +12,8 @@ use inferry_compiler::{self as compiler, MethodInstance, Statistics};
 use parking_lot::Mutex;
 
 use crate::{
+    Call,
+    account::Account,
     code::CodeInstance,
     instances::Placed,
     session::{Failure, Session},
@@ -30,10 +32,14 @@ impl Audit {
         Self { share, draws: AtomicU64::new(0), reports: Mutex::default() }
     }
 
-    /// Whether to audit the next request. Steps of the golden ratio never fall in with a client that repeats itself.
+    pub(crate) fn is_on(&self) -> bool {
+        self.share > 0.0
+    }
+
+    /// Whether to audit the next instance. Steps of the golden ratio never fall in with a client that repeats itself.
     pub(crate) fn draw(&self) -> bool {
         let position = || self.draws.fetch_add(0x9e37_79b9_7f4a_7c15, Ordering::Relaxed);
-        self.share > 0.0 && position() as f64 <= self.share * u64::MAX as f64
+        self.is_on() && position() as f64 <= self.share * u64::MAX as f64
     }
 
     pub(crate) fn reports(&self) -> Vec<String> {
@@ -45,8 +51,8 @@ impl Session {
     /// It takes its turn in the ledger's queue, which bounds the work and keeps it to one thread.
     pub(crate) fn audit_later(&self, wanted: &MethodInstance, served: Arc<Placed>) {
         let (engine, world, context) = (self.engine.clone(), self.world.clone(), self.context.clone());
-        let (trace, offered, files) = Default::default();
-        let (session, wanted) = (Self { engine, world, context, trace, offered, files, ..*self }, wanted.clone());
+        let ((offered, files), account) = (Default::default(), Account::new(engine.clone(), Call::default()));
+        let (session, wanted) = (Self { engine, world, context, account, offered, files, ..*self }, wanted.clone());
         self.engine.ledger.defer(move |_| session.audit(&wanted, &served));
     }
 
@@ -61,7 +67,12 @@ impl Session {
             }
             // An answer has been evicted, or a limit was met that the cache had helped to avoid.
             Err(
-                Failure::Compiler(compiler::Error::Needs(_) | compiler::Error::TooMuchWork { .. }) | Failure::Worker(_),
+                Failure::Compiler(
+                    compiler::Error::Needs(_)
+                    | compiler::Error::TooMuchWork { .. }
+                    | compiler::Error::TooMuchMemory { .. },
+                )
+                | Failure::Worker(_),
             ) => return,
             Err(Failure::Compiler(error)) => format!("an error: {error}"),
         };

@@ -1,6 +1,6 @@
 //! Turns the compiler's errors into messages that name the signature and quote the source.
 
-use inferry_compiler::{self as compiler, Place};
+use inferry_compiler as compiler;
 use inferry_ir::render_error;
 
 use crate::{
@@ -9,30 +9,25 @@ use crate::{
     session::{Session, Target},
 };
 
-/// A longer chain of calls is cut short.
-const QUOTED_CALLS: usize = 10;
-
 impl Session {
-    pub(crate) fn diagnose(&self, error: &compiler::Error, target: &Target) -> Error {
+    pub(crate) fn diagnose(&self, error: &compiler::Error, target: Option<&Target>) -> Error {
         use compiler::Error::*;
-        let (reason, calls): (Reason, &[Place]) = match error {
-            Needs(_) => (Reason::NeedsClient, &[]),
-            NoMethod { .. } => (Reason::NoMethod, &[]),
-            BadSignature { .. } => (Reason::InvalidSignature, &[]),
-            NoBody { .. } => (Reason::NoBody, &[]),
-            TransparentCycle { calls } => (Reason::TransparentCycle, calls),
-            TooLarge { calls, .. } => (Reason::LimitExceeded, calls),
-            TooMuchWork { .. } => (Reason::LimitExceeded, &[]),
-            InvalidOutput(_) => (Reason::Internal, &[]),
-            Cancelled => (Reason::Cancelled, &[]),
+        let reason = match error {
+            Needs(_) => Reason::NeedsClient,
+            NoMethod { .. } => Reason::NoMethod,
+            BadSignature { .. } => Reason::InvalidSignature,
+            NoBody { .. } => Reason::NoBody,
+            TransparentCycle { .. } => Reason::TransparentCycle,
+            TooLarge { .. } | TooMuchWork { .. } | TooMuchMemory { .. } => Reason::LimitExceeded,
+            RulesLoop { .. } | RuleChangesType { .. } => Reason::BadRules,
+            InvalidOutput(_) => Reason::Internal,
+            Cancelled => Reason::Cancelled,
         };
         let universe = self.engine.universe();
-        let message = format!("cannot compile `{:.1000}`: {error}", universe.display_signature(target.signature));
-        let calls = calls.iter().take(QUOTED_CALLS).enumerate().map(|(index, call)| {
-            let note = if index == 0 { "at this call" } else { "while inlining this call" };
-            (self.world.locate(universe, *call), note.to_owned())
-        });
-        let entry = target.location.clone().map(|location| (location, "for this entry".to_owned()));
+        let subject = target.map(|target| format!(" `{}`", self.engine.compiler.call_name(target.signature)));
+        let message = format!("cannot compile{}: {error}", subject.unwrap_or_default());
+        let calls = error.notes().into_iter().map(|(call, note)| (self.world.locate(universe, call), note));
+        let entry = target.and_then(|target| Some((target.location.clone()?, "for this entry".to_owned())));
         let notes: Vec<_> = calls.chain(entry).collect();
         if notes.is_empty() {
             return reason.because(message);

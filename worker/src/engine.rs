@@ -11,8 +11,8 @@ use inferry_ir::{Digest, Universe};
 use moka::{policy::EvictionPolicy, sync::Cache};
 
 use crate::{
-    answers::KnownAnswers, audit::Audit, code::CodeInstance, instances::Placed, ledger::Ledger, stored::Prefetched,
-    worlds::Linked,
+    Settings, answers::KnownAnswers, audit::Audit, code::CodeInstance, instances::Placed, ledger::Ledger, sil,
+    stored::Prefetched, worlds::Linked,
 };
 
 /// A world shares most of its memory with its parent, so worlds are counted rather than weighed.
@@ -21,6 +21,7 @@ const MAX_WORLDS: u64 = 4096;
 pub(crate) struct Engine {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) audit: Arc<Audit>,
+    pub(crate) settings: Settings,
     pub(crate) compiler: Compiler,
     pub(crate) worlds: Cache<Digest, Arc<Linked>>,
     /// By world and instance key.
@@ -29,6 +30,8 @@ pub(crate) struct Engine {
     pub(crate) compiled: Cache<(Digest, Handle), Arc<CodeInstance>>,
     /// By world.
     pub(crate) prefetched: Cache<Digest, Arc<Prefetched>>,
+    /// Functions of SIL, by their keys.
+    pub(crate) functions: Cache<Digest, Arc<inferry_sil::Entry>>,
     pub(crate) answers: KnownAnswers,
     /// The encoded size of the modules and answers that were taken in, which the compiler does not count.
     absorbed: AtomicUsize,
@@ -45,15 +48,18 @@ where
 }
 
 impl Engine {
-    pub(crate) fn new(ledger: Arc<Ledger>, audit: Arc<Audit>, instance_bytes: u64) -> Self {
+    pub(crate) fn new(ledger: Arc<Ledger>, audit: Arc<Audit>, settings: Settings) -> Self {
+        let share = settings.eighth_of_memory() / 4;
         Self {
             ledger,
             audit,
-            compiler: Compiler::default(),
+            settings,
+            compiler: Compiler::new(settings.limits),
             worlds: Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(MAX_WORLDS).build(),
-            instances: weighed_cache(instance_bytes / 3, |placed: &Placed| placed.instance.size()),
-            compiled: weighed_cache(instance_bytes / 3, CodeInstance::size),
-            prefetched: weighed_cache(instance_bytes / 3, Prefetched::size),
+            instances: weighed_cache(share, |placed: &Placed| placed.instance.size()),
+            compiled: weighed_cache(share, CodeInstance::size),
+            prefetched: weighed_cache(share, Prefetched::size),
+            functions: weighed_cache(share, sil::size_of_entry),
             answers: KnownAnswers::default(),
             absorbed: AtomicUsize::new(0),
         }
@@ -68,6 +74,8 @@ impl Engine {
     }
 
     pub(crate) fn footprint(&self) -> u64 {
-        (self.compiler.footprint() + self.absorbed.load(Ordering::Relaxed)) as u64
+        let caches = [self.instances.weighted_size(), self.compiled.weighted_size(), self.prefetched.weighted_size()];
+        let caches = caches.iter().sum::<u64>() + self.functions.weighted_size();
+        (self.compiler.footprint() + self.absorbed.load(Ordering::Relaxed)) as u64 + caches
     }
 }

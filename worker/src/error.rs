@@ -1,5 +1,7 @@
 //! The one error type of the service, and its gRPC and HTTP statuses.
 
+use std::time::Duration;
+
 use inferry_ir::Digest;
 use inferry_proto::v1;
 
@@ -15,6 +17,7 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 // gRPC status codes.
 const CANCELLED: u8 = 1;
 const INVALID_ARGUMENT: u8 = 3;
+const DEADLINE_EXCEEDED: u8 = 4;
 const NOT_FOUND: u8 = 5;
 const PERMISSION_DENIED: u8 = 7;
 const RESOURCE_EXHAUSTED: u8 = 8;
@@ -23,6 +26,7 @@ const ABORTED: u8 = 10;
 const UNIMPLEMENTED: u8 = 12;
 const INTERNAL: u8 = 13;
 const UNAVAILABLE: u8 = 14;
+const UNAUTHENTICATED: u8 = 16;
 
 macro_rules! reasons {
     ($($variant:ident = $name:literal, $grpc:ident, $http:literal;)*) => {
@@ -42,22 +46,32 @@ reasons! {
     InvalidModule = "INVALID_MODULE", INVALID_ARGUMENT, 400;
     InvalidSignature = "INVALID_SIGNATURE", INVALID_ARGUMENT, 400;
     InvalidAnswer = "INVALID_ANSWER", INVALID_ARGUMENT, 400;
+    InvalidPattern = "INVALID_PATTERN", INVALID_ARGUMENT, 400;
+    FormatMismatch = "FORMAT_MISMATCH", FAILED_PRECONDITION, 400;
+    Unauthenticated = "UNAUTHENTICATED", UNAUTHENTICATED, 401;
     Forbidden = "FORBIDDEN", PERMISSION_DENIED, 403;
     UnknownRoute = "UNKNOWN_ROUTE", UNIMPLEMENTED, 404;
     UnknownWorld = "UNKNOWN_WORLD", NOT_FOUND, 404;
     UnknownModule = "UNKNOWN_MODULE", NOT_FOUND, 404;
     UnknownInstance = "UNKNOWN_INSTANCE", NOT_FOUND, 404;
+    UnknownCompile = "UNKNOWN_COMPILE", NOT_FOUND, 404;
     NoMethod = "NO_METHOD", NOT_FOUND, 404;
+    WrongMethod = "WRONG_METHOD", UNIMPLEMENTED, 405;
     RefMoved = "REF_MOVED", ABORTED, 409;
     BodyTooLarge = "BODY_TOO_LARGE", RESOURCE_EXHAUSTED, 413;
     UnsupportedMediaType = "UNSUPPORTED_MEDIA_TYPE", INVALID_ARGUMENT, 415;
     NoBody = "NO_BODY", FAILED_PRECONDITION, 422;
     NeedsClient = "NEEDS_CLIENT", FAILED_PRECONDITION, 422;
     TransparentCycle = "TRANSPARENT_CYCLE", FAILED_PRECONDITION, 422;
+    BadRules = "BAD_RULES", FAILED_PRECONDITION, 422;
+    Quarantined = "QUARANTINED", FAILED_PRECONDITION, 422;
     LimitExceeded = "LIMIT_EXCEEDED", RESOURCE_EXHAUSTED, 422;
+    Overloaded = "OVERLOADED", RESOURCE_EXHAUSTED, 429;
     Cancelled = "CANCELLED", CANCELLED, 499;
     Internal = "INTERNAL", INTERNAL, 500;
     Database = "DATABASE", UNAVAILABLE, 503;
+    NoWorker = "NO_WORKER", UNAVAILABLE, 503;
+    DeadlineExceeded = "DEADLINE_EXCEEDED", DEADLINE_EXCEEDED, 504;
 }
 
 impl Reason {
@@ -81,6 +95,11 @@ impl Reason {
         self.http_status() >= 500
     }
 
+    /// How long to wait before the same request is worth sending again, if it ever is.
+    pub fn retry_after(self) -> Option<Duration> {
+        matches!(self, Self::Overloaded | Self::Database | Self::NoWorker).then_some(Duration::from_secs(1))
+    }
+
     pub fn because(self, message: impl ToString) -> Error {
         Error { reason: self, message: message.to_string() }
     }
@@ -100,7 +119,8 @@ impl From<tokio::task::JoinError> for Error {
 
 impl From<Error> for v1::Error {
     fn from(Error { reason, message }: Error) -> Self {
-        Self { code: reason.grpc_code().into(), message, reason: reason.name().to_owned() }
+        let retry_after_milliseconds = reason.retry_after().map_or(0, |time| time.as_millis() as u32);
+        Self { code: reason.grpc_code().into(), message, reason: reason.name().to_owned(), retry_after_milliseconds }
     }
 }
 

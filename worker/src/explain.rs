@@ -10,13 +10,12 @@ use inferry_ir::{Location, Node};
 use inferry_proto::v1::{self, Topic};
 
 use crate::{
-    Reason,
+    Call, Reason,
     code::instance_of,
     engine::Engine,
     error::Result,
     pool::wait,
     session::{Failure, Session, Target, require_targets},
-    telemetry::InstanceSpan,
     worlds::{Storing, describe},
 };
 
@@ -34,6 +33,7 @@ impl Engine {
     pub(crate) fn explain(
         self: &Arc<Self>,
         request: v1::ExplainRequest,
+        call: Call,
         cancelled: &AtomicBool,
     ) -> Result<v1::ExplainResponse> {
         let malformed = |message: &str| Reason::MalformedRequest.because(message);
@@ -46,7 +46,7 @@ impl Engine {
         if names_targets || !is_invalidation {
             require_targets(&compile)?;
         }
-        let (session, targets) = self.open_request(compile, opentelemetry::Context::new())?;
+        let (session, targets) = self.open_request(compile, call)?;
         let job = session.job(cancelled);
         let flat = |(trees, needs): (Vec<Vec<v1::Finding>>, _)| (trees.concat(), needs);
         let (mut findings, needs) = match topic {
@@ -75,19 +75,18 @@ impl Session {
         job: &compiler::Job,
         wanted: &MethodInstance,
     ) -> std::result::Result<Vec<v1::Finding>, Failure> {
-        let compiled = self.run_compiler(job, wanted, Goal::Code, &InstanceSpan::NONE)?;
+        let compiled = self.run_compiler(job, wanted, Goal::Code)?;
         let decisions = self.engine.compiler.inlining_decisions(&self.world, &compiled, MOST_FINDINGS)?;
         let calls = decisions.into_iter().map(|finding| wire_form(Finding { depth: finding.depth + 1, ..finding }));
         Ok([self.heading(wanted, v1::Verdict::Caller, String::new())].into_iter().chain(calls).collect())
     }
 
     fn explain_invalidation(&self, job: &compiler::Job, targets: &[Target], changed: &World) -> Result<Explained> {
-        let (compiled, needs) = self.for_instances(targets, |wanted| {
-            match self.run_compiler(job, wanted, Goal::Types, &InstanceSpan::NONE) {
+        let (compiled, needs) =
+            self.for_instances(targets, |wanted| match self.run_compiler(job, wanted, Goal::Types) {
                 Err(Failure::Compiler(compiler::Error::NoBody { .. })) => Ok(None),
                 compiled => compiled.map(Some),
-            }
-        })?;
+            })?;
         let compiled: Vec<_> = compiled.into_iter().flatten().collect();
         Ok((
             self.engine.compiler.invalidations(&self.world, changed, &compiled).into_iter().map(wire_form).collect(),

@@ -3,21 +3,20 @@
 //! Only requested instances are kept here. The compiler remembers callees itself, and a stored instance lists all
 //! that its callees read, so it can be checked against another world without them.
 
-use std::{
-    sync::{Arc, atomic::AtomicBool},
-    time::SystemTime,
-};
+use std::sync::{Arc, atomic::AtomicBool};
 
-use inferry_compiler::{Compiled, Goal, Job, Memory, MethodInstance, Statistics};
+use inferry_compiler::{self as compiler, Compiled, Goal, Job, Memory, MethodInstance, Statistics};
 use inferry_ir::{Digest, Digester, Node};
-use inferry_proto::v1::{self, CacheOutcome};
+use inferry_proto::v1;
 use inferry_store::{InstanceKey, InstanceRow, ReadsRow, Validity};
 use opentelemetry::KeyValue;
 
 use crate::{
+    account::Entry,
     code::{self, CodeInstance, PRODUCER},
-    session::{Failure, Session},
-    telemetry::InstanceSpan,
+    metrics::Source,
+    session::{Failure, Session, request_for},
+    worlds::describe,
 };
 
 /// An instance in one world, and the age since which it has held on the way there.
@@ -27,30 +26,43 @@ pub(crate) struct Placed {
 }
 
 impl Session {
-    pub(crate) fn instance(
-        &self,
-        wanted: &MethodInstance,
-        audited: bool,
-        cancelled: &AtomicBool,
-    ) -> Result<v1::Instance, Failure> {
-        let (engine, key) = (&self.engine, self.key(wanted));
-        let span = InstanceSpan::start(&self.trace, || self.attributes(wanted, key));
+    pub(crate) fn instance(&self, wanted: &MethodInstance, cancelled: &AtomicBool) -> Result<v1::Instance, Failure> {
+        let (engine, key, mut entry) = (&self.engine, self.key(wanted), Entry::start());
         let place = (self.world.id(), key.digest);
-        let (placed, outcome) = match engine.instances.get(&place) {
-            Some(placed) => (placed, CacheOutcome::Memory),
-            None => {
-                let (placed, outcome) = self.find(&self.job(cancelled), wanted, key, &span)?;
+        let found = match engine.instances.get(&place) {
+            Some(placed) => Ok((placed, Source::Memory)),
+            None => self.find(&self.job(cancelled), wanted, key, &mut entry.statistics).map(|(placed, source)| {
                 let placed = Arc::new(placed);
                 engine.instances.insert(place, placed.clone());
-                (placed, outcome)
-            }
+                (placed, source)
+            }),
         };
-        span.served(outcome);
+        entry.source = found.as_ref().ok().map(|found| found.1);
+        self.account.add(&mut entry, || self.attributes(wanted, key));
+        match &found {
+            Ok((_, Source::Memory)) => {}
+            // A round that ends in needs is shown for the time that it took.
+            Err(Failure::Compiler(compiler::Error::Needs(_))) | Ok(_) => self.record(entry, wanted),
+            Err(Failure::Compiler(error)) => self.record(Entry { error: error.to_string(), ..entry }, wanted),
+            Err(Failure::Worker(error)) => self.record(Entry { error: error.to_string(), ..entry }, wanted),
+        }
+        let (placed, source) = found?;
         // A compile reuses its callees, so it is audited like any hit.
-        if audited {
+        if engine.audit.draw() {
             self.audit_later(wanted, placed.clone());
         }
-        Ok(placed.instance.present(engine.universe(), &self.world, placed.first_age, self.output, outcome)?)
+        Ok(placed.instance.present(engine.universe(), &self.world, placed.first_age, self.output, source.outcome())?)
+    }
+
+    fn record(&self, entry: Entry, wanted: &MethodInstance) {
+        let (world, context, wanted) = (self.world.clone(), self.context.clone(), wanted.clone());
+        let (output, digest) = (self.output.into(), self.context_digest);
+        self.account.record(entry, self.world.clone(), move |engine, record| {
+            (record.signature, record.context) = (engine.compiler.call_name(wanted.signature), digest.to_string());
+            record.world = Some(describe(&world));
+            let request = request_for(engine.universe(), &world, &context, &wanted).ok();
+            record.request = request.map(|request| v1::CompileRequest { output, ..request });
+        });
     }
 
     fn find(
@@ -58,8 +70,8 @@ impl Session {
         job: &Job,
         wanted: &MethodInstance,
         key: InstanceKey,
-        span: &InstanceSpan,
-    ) -> Result<(Placed, CacheOutcome), Failure> {
+        statistics: &mut Statistics,
+    ) -> Result<(Placed, Source), Failure> {
         let (engine, compiler) = (&self.engine, &self.engine.compiler);
         let memory = compiler.recall(job, wanted);
         if let Memory::Holds(handle) = memory
@@ -67,23 +79,25 @@ impl Session {
         {
             let placed = Placed { instance, first_age: compiler.first_age(&self.world, wanted, handle) };
             self.save_validity_later(&placed);
-            return Ok((placed, CacheOutcome::Memory));
+            return Ok((placed, Source::Memory));
         }
         // Inferring just what has changed is quicker than going through all that other versions read.
-        if let Some(placed) = self.load(job, wanted, key, memory != Memory::Outdated)? {
-            return Ok((placed, CacheOutcome::Database));
-        }
-        let compiled = self.run_compiler(job, wanted, self.goal(), span)?;
+        let source = match self.load(job, wanted, key, memory != Memory::Outdated)? {
+            Ok(placed) => return Ok((placed, Source::Database)),
+            Err(_) if memory == Memory::Outdated => Source::Outdated,
+            Err(cause) => cause,
+        };
+        let compiled = self.with_answers(|| compiler.compile(job, wanted, self.goal(), statistics))?;
         let instance = Arc::new(CodeInstance::new(engine.universe(), key, wanted, &compiled));
         engine.compiled.insert((key.digest, compiled.handle()), instance.clone());
         let placed = Placed { instance, first_age: compiler.first_age(&self.world, wanted, compiled.handle()) };
         self.save_later(&placed, compiled);
-        Ok((placed, CacheOutcome::Compiled))
+        Ok((placed, source))
     }
 
     pub(crate) fn job<'a>(&'a self, cancelled: &'a AtomicBool) -> Job<'a> {
-        let (world, context, answers) = (&*self.world, &self.context, &self.engine.answers);
-        Job { world, context, answers, cancelled, work_limit: Job::DEFAULT_WORK_LIMIT }
+        let (world, context, answers) = (&*self.world, &*self.context, &self.engine.answers);
+        Job { world, context, answers, cancelled }
     }
 
     pub(crate) fn goal(&self) -> Goal {
@@ -104,7 +118,7 @@ impl Session {
 
     fn attributes(&self, wanted: &MethodInstance, key: InstanceKey) -> Vec<KeyValue> {
         vec![
-            KeyValue::new("inferry.signature", self.engine.universe().display_signature(wanted.signature).to_string()),
+            KeyValue::new("inferry.signature", self.engine.compiler.call_name(wanted.signature)),
             KeyValue::new("inferry.method_instance", key.method_instance.to_string()),
             KeyValue::new("inferry.context", key.context.to_string()),
             KeyValue::new("inferry.world", self.world.id().to_string()),
@@ -112,17 +126,11 @@ impl Session {
         ]
     }
 
-    pub(crate) fn run_compiler(
-        &self,
-        job: &Job,
-        wanted: &MethodInstance,
-        goal: Goal,
-        span: &InstanceSpan,
-    ) -> Result<Compiled, Failure> {
-        let (start, mut statistics) = (SystemTime::now(), Statistics::default());
-        let compiled = self.with_answers(|| self.engine.compiler.compile(job, wanted, goal, &mut statistics));
-        self.engine.ledger.metrics.compiled(&statistics);
-        span.compiled(start, &statistics);
+    /// For what is worked out from a result, and not from its stored form.
+    pub(crate) fn run_compiler(&self, job: &Job, wanted: &MethodInstance, goal: Goal) -> Result<Compiled, Failure> {
+        let mut entry = Entry::start();
+        let compiled = self.with_answers(|| self.engine.compiler.compile(job, wanted, goal, &mut entry.statistics));
+        self.account.add(&mut entry, || self.attributes(wanted, self.key(wanted)));
         compiled
     }
 

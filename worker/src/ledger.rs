@@ -14,7 +14,13 @@ use inferry_store::{Findings, Packed, SharedStore};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;
 
-use crate::{error::Result, pool::wait, telemetry::Metrics, upkeep::Upkeep};
+use crate::{
+    Pages,
+    error::Result,
+    metrics::{Metrics, Source},
+    pool::wait,
+    upkeep::Upkeep,
+};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -38,6 +44,7 @@ type Deferred = Box<dyn FnOnce(&mut Findings) + Send>;
 pub(crate) struct Ledger {
     pub(crate) store: SharedStore,
     pub(crate) metrics: Metrics,
+    pub(crate) pages: Pages,
     pub(crate) upkeep: Upkeep,
     queue: Mutex<VecDeque<Deferred>>,
     /// The batch that is being saved, and how often that has failed.
@@ -51,10 +58,11 @@ pub(crate) fn abridged(key: Digest) -> u64 {
 
 impl Ledger {
     /// Reads the keys, and starts the task that saves and reads again until the ledger is dropped.
-    pub(crate) async fn open(store: SharedStore, cap: u64) -> Result<Arc<Self>> {
+    pub(crate) async fn open(store: SharedStore, cap: u64, metrics: Metrics, pages: Pages) -> Result<Arc<Self>> {
         let ledger = Arc::new(Self {
             store,
-            metrics: Metrics::default(),
+            metrics,
+            pages,
             upkeep: Upkeep::new(cap),
             queue: Mutex::default(),
             saving: tokio::sync::Mutex::default(),
@@ -74,6 +82,15 @@ impl Ledger {
             }
         });
         Ok(ledger)
+    }
+
+    pub(crate) fn count_served(&self, source: Source, count: u32) {
+        self.metrics.served(source).inc_by(count.into());
+        self.pages.update(|period| match source {
+            Source::Memory => period.from_memory += count,
+            Source::Database => period.from_database += count,
+            _ => period.compiled += count,
+        });
     }
 
     /// Notes a failure that no request will report, because the work can be done without the database.

@@ -13,7 +13,6 @@ use crate::{
     pool::wait,
     session::{Failure, Session},
     stored::VERSIONS_TRIED,
-    telemetry::InstanceSpan,
 };
 
 const DAMAGED: (Verdict, &str) = (Verdict::Damaged, "was stored, but did not match its digest");
@@ -44,7 +43,7 @@ impl Session {
                 _ => return alone(DAMAGED),
             }
         }
-        let compiled = self.run_compiler(job, wanted, self.goal(), &InstanceSpan::NONE)?;
+        let compiled = self.run_compiler(job, wanted, self.goal())?;
         let (id, removals) =
             (CodeInstance::new(universe, key, wanted, &compiled).id, wait(store.removals(key.digest))?);
         if let Some(&(_, cause)) = removals.iter().find(|removal| removal.0 == id) {

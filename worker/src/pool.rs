@@ -8,14 +8,32 @@ use std::{
     },
 };
 
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::Semaphore;
 
-use crate::error::Result;
+use crate::{error::Result, metrics::Load};
 
 /// Tokio's blocking threads sleep when they are idle, where rayon's spin and wake each other. That leaves the other
 /// core of a small machine to the client.
 pub(crate) struct Pool {
     permits: Arc<Semaphore>,
+    load: Load,
+}
+
+/// Counts in a gauge for as long as it lives.
+struct Counted(Gauge);
+
+impl Counted {
+    fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
 }
 
 struct CancelOnDrop(Arc<AtomicBool>);
@@ -27,8 +45,8 @@ impl Drop for CancelOnDrop {
 }
 
 impl Pool {
-    pub(crate) fn new(threads: NonZero<usize>) -> Self {
-        Self { permits: Arc::new(Semaphore::new(threads.get().min(Semaphore::MAX_PERMITS))) }
+    pub(crate) fn new(threads: NonZero<usize>, load: Load) -> Self {
+        Self { permits: Arc::new(Semaphore::new(threads.get().min(Semaphore::MAX_PERMITS))), load }
     }
 
     /// Dropping the future sets the flag that `work` is given. A panic in `work` becomes an error.
@@ -36,11 +54,14 @@ impl Pool {
         &self,
         work: impl FnOnce(&AtomicBool) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let waiting = Counted::new(&self.load.waiting);
         let permit = self.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
+        drop(waiting);
+        let busy = Counted::new(&self.load.busy);
         let cancel = CancelOnDrop(Arc::default());
         let cancelled = cancel.0.clone();
         let task = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
+            let _held = (permit, busy);
             work(&cancelled)
         });
         task.await?
@@ -64,7 +85,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_fails_only_its_own_work() {
-        let pool = Pool::new(NonZero::<usize>::MIN);
+        let pool = Pool::new(NonZero::<usize>::MIN, Load::default());
         let error = pool.run::<()>(|_| panic!("on purpose")).await.unwrap_err();
         assert_eq!(error.reason, Reason::Internal);
         assert_eq!(pool.run(|_| Ok(1)).await.unwrap(), 1);
@@ -72,7 +93,7 @@ mod tests {
 
     #[tokio::test]
     async fn dropped_work_is_cancelled_and_frees_its_thread() {
-        let pool = Pool::new(NonZero::<usize>::MIN);
+        let pool = Pool::new(NonZero::<usize>::MIN, Load::default());
         let (started, has_started) = tokio::sync::oneshot::channel();
         let endless = pool.run(|cancelled| {
             started.send(()).unwrap();

@@ -5,26 +5,33 @@ use std::sync::{Arc, atomic::AtomicBool};
 use inferry_compiler::{self as compiler, BoundsChecks, Context, MethodInstance, World};
 use inferry_ir::{Digest, Digester, Location, Term, Universe};
 use inferry_proto::{
-    TermList,
+    TermList, TermWriter,
     v1::{self, signature::Form},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Error, Reason,
+    Call, Error, Reason, Settings,
+    account::Account,
     engine::Engine,
     error::Result,
     modules::Module,
     worlds::{PRELUDE, Step, Storing, describe},
 };
 
+/// How many cycles of transparent calls one error reports.
+const MOST_CYCLES: usize = 10;
+
+/// The most rules in a context, or patterns in a check. Each is tried at each instruction.
+pub(crate) const MOST_PATTERNS: usize = 1000;
+
 pub(crate) struct Session {
     pub(crate) engine: Arc<Engine>,
     pub(crate) world: Arc<World>,
-    pub(crate) context: Context,
+    pub(crate) context: Arc<Context>,
     pub(crate) context_digest: Digest,
     pub(crate) output: v1::Output,
-    pub(crate) trace: opentelemetry::Context,
+    pub(crate) account: Account,
     /// The request's answers whose needs have not come up yet.
     pub(crate) offered: FxHashMap<Digest, v1::Answer>,
     /// The request's source files, for errors to quote.
@@ -64,7 +71,7 @@ impl Engine {
     pub(crate) fn open_request(
         self: &Arc<Self>,
         request: v1::CompileRequest,
-        trace: opentelemetry::Context,
+        call: Call,
     ) -> Result<(Session, Vec<Target>)> {
         let output = output_of(request.output)?;
         let files: Vec<Module> = request.files.into_iter().map(Module::of_file).collect();
@@ -72,7 +79,7 @@ impl Engine {
         let chain = self.extend(&base, files.iter().map(Step::from), Storing::IfNew)?;
         let world = chain.last().map_or(base, |linked| linked.world.clone());
         let reader = Reader::new(self.universe(), &world, &request.terms)?;
-        let targets = match &request.signature {
+        let targets: Vec<_> = match &request.signature {
             Some(signature) => {
                 let method = request.method.map(|index| reader.terms.method(self.universe(), index));
                 let method = method.transpose().map_err(malformed)?;
@@ -86,18 +93,19 @@ impl Engine {
                 })
                 .collect(),
         };
-        let session = self.session(&reader, request.context, output, request.answers, trace)?;
+        check_length(targets.len(), self.settings)?;
+        let session = self.session(&reader, request.context, output, request.answers, call)?;
         Ok((Session { files, ..session }, targets))
     }
 
     pub(crate) fn open_batch(
         self: &Arc<Self>,
         request: v1::CompileBatchRequest,
-        trace: opentelemetry::Context,
+        call: Call,
     ) -> Result<(Session, Vec<Item>)> {
         let world = self.world_or_prelude(&request.world)?;
         let reader = Reader::new(self.universe(), &world, &request.terms)?;
-        let session = self.session(&reader, request.context, output_of(request.output)?, request.answers, trace)?;
+        let session = self.session(&reader, request.context, output_of(request.output)?, request.answers, call)?;
         let item = |signature| {
             let signature = reader.signature(signature)?;
             let mut digester = Digester::new("batch item");
@@ -119,16 +127,16 @@ impl Engine {
         context: Option<v1::Context>,
         output: v1::Output,
         answers: Vec<v1::Answer>,
-        trace: opentelemetry::Context,
+        call: Call,
     ) -> Result<Session> {
         let context = reader.context(&context.unwrap_or_default())?;
         let mut session = Session {
             engine: self.clone(),
             world: reader.world.clone(),
             context_digest: context.digest(self.universe()),
-            context,
+            context: Arc::new(context),
             output,
-            trace,
+            account: Account::new(self.clone(), call),
             offered: FxHashMap::default(),
             files: Vec::new(),
         };
@@ -138,19 +146,13 @@ impl Engine {
 }
 
 impl Session {
-    /// With `audited`, what is found in a cache is also compiled from nothing, behind the reply.
-    pub(crate) fn compile(
-        &self,
-        targets: &[Target],
-        audited: bool,
-        cancelled: &AtomicBool,
-    ) -> Result<v1::CompileResponse> {
-        let (instances, needs) = self.for_instances(targets, |wanted| self.instance(wanted, audited, cancelled))?;
-        Ok(v1::CompileResponse { world: Some(describe(&self.world)), instances, needs })
+    pub(crate) fn compile(&self, targets: &[Target], cancelled: &AtomicBool) -> Result<v1::CompileResponse> {
+        let (instances, needs) = self.for_instances(targets, |wanted| self.instance(wanted, cancelled))?;
+        Ok(v1::CompileResponse { world: Some(describe(&self.world)), instances, needs, ..Default::default() })
     }
 
     /// What `work` gives for each method instance of the targets, or else the needs. It goes on past a target that has
-    /// needs, so that one round collects as many as it can.
+    /// needs or a cycle, so that one round collects as many as it can.
     pub(crate) fn for_instances<T>(
         &self,
         targets: &[Target],
@@ -158,23 +160,35 @@ impl Session {
     ) -> Result<(Vec<T>, Vec<v1::Need>)> {
         let compiler = &self.engine.compiler;
         let (mut instances, mut needs, mut asked) = (Vec::new(), Vec::new(), FxHashSet::default());
-        for target in targets {
+        let (mut cycles, mut in_cycles) = (Vec::new(), Vec::new());
+        for (done, target) in targets.iter().enumerate() {
+            self.account.advance(done, targets.len());
             let wanted = match target.method {
                 Some(method) => compiler.method_instance(&self.world, method, target.signature).map(|one| vec![one]),
                 None => compiler.method_instances(&self.world, &self.context, target.signature),
             };
-            for wanted in wanted.map_err(|error| self.diagnose(&error, target))? {
+            for wanted in wanted.map_err(|error| self.diagnose(&error, Some(target)))? {
                 match work(&wanted) {
                     Ok(instance) => instances.push(instance),
                     Err(Failure::Compiler(compiler::Error::Needs(more))) => {
                         needs.extend(more.into_iter().filter(|need| asked.insert(need.id)));
                     }
-                    Err(Failure::Compiler(error)) => return Err(self.diagnose(&error, target)),
+                    Err(Failure::Compiler(compiler::Error::TransparentCycle { calls })) => {
+                        if cycles.len() < MOST_CYCLES && !calls.first().is_some_and(|it| in_cycles.contains(it)) {
+                            in_cycles.extend(&calls);
+                            cycles.push(
+                                self.diagnose(&compiler::Error::TransparentCycle { calls }, Some(target)).message,
+                            );
+                        }
+                    }
+                    Err(Failure::Compiler(error)) => return Err(self.diagnose(&error, Some(target))),
                     Err(Failure::Worker(error)) => return Err(error),
                 }
             }
         }
-        if !needs.is_empty() {
+        if !cycles.is_empty() {
+            return Err(Reason::TransparentCycle.because(cycles.join("\n\n")));
+        } else if !needs.is_empty() {
             instances.clear();
         }
         Ok((instances, needs.into_iter().map(|need| self.ask(need)).collect::<Result<_>>()?))
@@ -187,6 +201,12 @@ pub(crate) fn require_targets(request: &v1::CompileRequest) -> Result<()> {
         return Err(malformed("the request needs a signature, or files and no method"));
     }
     Ok(())
+}
+
+pub(crate) fn check_length(length: usize, settings: Settings) -> Result<()> {
+    let most = settings.longest_batch;
+    let refusal = || Reason::LimitExceeded.because(format!("a request may list at most {most} things, not {length}"));
+    if length > most as usize { Err(refusal()) } else { Ok(()) }
 }
 
 fn malformed(error: impl ToString) -> Error {
@@ -224,6 +244,11 @@ impl<'a> Reader<'a> {
         let signatures = |list: &[v1::Signature]| list.iter().map(|each| self.signature(each)).collect::<Result<_>>();
         let method_table = wire.method_table.map(|index| self.terms.closed(self.universe, index));
         let default = Context::default();
+        if wire.rules.len() > MOST_PATTERNS {
+            return Err(Reason::LimitExceeded.because(format!("a context may have at most {MOST_PATTERNS} rules")));
+        }
+        let rule = |text: &String| inferry_ir::parse_rule(self.universe, &**self.world, text);
+        let rules = wire.rules.iter().map(rule).collect::<std::result::Result<_, _>>();
         Ok(Context {
             primitives: signatures(&wire.primitives)?,
             not_primitives: signatures(&wire.not_primitives)?,
@@ -232,6 +257,7 @@ impl<'a> Reader<'a> {
             max_union_split: wire.max_union_split.unwrap_or(default.max_union_split),
             max_splat: wire.max_splat.unwrap_or(default.max_splat),
             inline_cost: wire.inline_cost.unwrap_or(default.inline_cost),
+            rules: rules.map_err(|error| Reason::InvalidPattern.because(error))?,
             inlining: !wire.no_inlining,
             bounds_checks: match v1::BoundsChecks::try_from(wire.bounds_checks) {
                 Ok(v1::BoundsChecks::Unspecified) => BoundsChecks::Marked,
@@ -241,4 +267,42 @@ impl<'a> Reader<'a> {
             },
         })
     }
+}
+
+/// A request for just this instance, as a session with this world and context would compile it.
+pub(crate) fn request_for(
+    universe: &Universe,
+    world: &World,
+    context: &Context,
+    wanted: &MethodInstance,
+) -> std::result::Result<v1::CompileRequest, inferry_proto::Error> {
+    let mut terms = TermWriter::portable(universe);
+    let mut signatures = |list: &[Term]| {
+        let indices = terms.write_all(list.iter().copied())?;
+        Ok::<Vec<_>, inferry_proto::Error>(
+            indices.into_iter().map(|it| v1::Signature { form: Some(Form::Term(it)) }).collect(),
+        )
+    };
+    let signature = signatures(&[wanted.signature])?.pop();
+    let context = v1::Context {
+        primitives: signatures(&context.primitives)?,
+        not_primitives: signatures(&context.not_primitives)?,
+        method_table: context.method_table.map(|table| terms.write(table)).transpose()?,
+        max_methods: Some(context.max_methods),
+        max_union_split: Some(context.max_union_split),
+        max_splat: Some(context.max_splat),
+        inline_cost: Some(context.inline_cost),
+        no_inlining: !context.inlining,
+        bounds_checks: context.bounds_checks as i32,
+        rules: context.rules.iter().map(|rule| rule.text.clone()).collect(),
+    };
+    let (world, method) = (world.id().to_string(), Some(terms.write(wanted.method.head.key)?));
+    Ok(v1::CompileRequest {
+        world,
+        signature,
+        method,
+        context: Some(context),
+        terms: terms.finish(),
+        ..Default::default()
+    })
 }

@@ -6,13 +6,13 @@ use inferry_proto::v1::{self, CacheOutcome, purge_request::Selection as Wanted};
 use inferry_store::{Removal, Removed, Selection, Usage};
 
 use crate::{
-    Reason, Worker,
+    Call, Reason, Tenant,
     error::{Result, parse_digest},
 };
 
-impl Worker {
-    pub async fn get_statistics(&self, _: v1::GetStatisticsRequest) -> Result<v1::GetStatisticsResponse> {
-        let (ledger, metrics) = (&self.0.ledger, &self.0.ledger.metrics);
+impl Tenant {
+    pub async fn get_statistics(&self, _: v1::GetStatisticsRequest, _: Call) -> Result<v1::GetStatisticsResponse> {
+        let (ledger, metrics) = (&self.state.ledger, &self.state.ledger.metrics);
         ledger.flush().await?;
         let Usage { bytes, modules, worlds, refs, instances, memos } = ledger.store.usage().await?;
         let contexts = ledger.store.contexts().await?.into_iter();
@@ -27,9 +27,9 @@ impl Worker {
             instances,
             memos,
             contexts: contexts.collect(),
-            served_from_memory: metrics.served(CacheOutcome::Memory).get(),
-            served_from_database: metrics.served(CacheOutcome::Database).get(),
-            compiled: metrics.served(CacheOutcome::Compiled).get(),
+            served_from_memory: metrics.served_from(CacheOutcome::Memory),
+            served_from_database: metrics.served_from(CacheOutcome::Database),
+            compiled: metrics.served_from(CacheOutcome::Compiled),
             inferred: metrics.counts.instances_inferred.get(),
             carried_over: metrics.counts.instances_carried_over.get(),
             evicted: metrics.counts.instances_evicted.get(),
@@ -37,12 +37,12 @@ impl Worker {
             damaged: metrics.counts.damaged_rows.get(),
             audited: metrics.counts.instances_audited.get(),
             audit_differences: metrics.counts.audit_differences.get(),
-            audit_reports: self.0.audit.reports(),
+            audit_reports: self.state.audit.reports(),
         })
     }
 
-    pub async fn purge(&self, request: v1::PurgeRequest) -> Result<v1::PurgeResponse> {
-        let ledger = &self.0.ledger;
+    pub async fn purge(&self, request: v1::PurgeRequest, _: Call) -> Result<v1::PurgeResponse> {
+        let ledger = &self.state.ledger;
         ledger.flush().await?;
         let Removed { instances, memos, worlds } = match request.selection {
             Some(Wanted::Context(digest)) => {
@@ -56,17 +56,16 @@ impl Worker {
             None => return Err(Reason::MalformedRequest.because("a purge needs a context, a world or an idle time")),
         };
         // Memory does not know which of its instances were meant, and all of it can be found again.
-        self.0.replace(&mut self.0.engine.lock());
-        self.0.replies.invalidate_all();
+        self.forget();
         Ok(v1::PurgeResponse { instances, memos, worlds })
     }
 
     async fn purge_idle(&self, idle: Duration) -> Result<Removed> {
-        self.0.ledger.save_uses().await?;
+        self.state.ledger.save_uses().await?;
         let (used_by, mut total) =
             (SystemTime::now().checked_sub(idle).unwrap_or(SystemTime::UNIX_EPOCH), Removed::default());
         loop {
-            let removed = self.0.ledger.evict(u64::MAX, used_by, used_by, Removal::Purged).await?;
+            let removed = self.state.ledger.evict(u64::MAX, used_by, used_by, Removal::Purged).await?;
             if removed == Removed::default() {
                 return Ok(total);
             }

@@ -14,6 +14,7 @@ use crate::{
     engine::Engine,
     error::{Result, parse_digest},
     instances::Placed,
+    metrics::Source,
     pool::wait,
     session::{Failure, Session, output_of},
     worlds::describe,
@@ -36,17 +37,17 @@ impl Prefetched {
 
 impl Session {
     /// A stored instance that holds here. Unless it may `search`, only one that is known to. A failure of the store is
-    /// only a miss. It fails with needs if only the client can say whether an instance holds.
+    /// only a miss, and comes with its cause. It fails with needs if only the client can say whether an instance holds.
     pub(crate) fn load(
         &self,
         job: &Job,
         wanted: &MethodInstance,
         key: InstanceKey,
         search: bool,
-    ) -> std::result::Result<Option<Placed>, Failure> {
+    ) -> std::result::Result<std::result::Result<Placed, Source>, Failure> {
         let (engine, world) = (&self.engine, self.world.id());
         if !engine.ledger.may_have(key.digest) {
-            return Ok(None);
+            return Ok(Err(Source::NeverSeen));
         }
         let fetched = engine.prefetch(world).and_then(|prefetched| {
             let fetch =
@@ -55,23 +56,28 @@ impl Session {
             Ok((prefetched, others))
         });
         let Ok((prefetched, others)) = fetched.inspect_err(|error| engine.ledger.report(error)) else {
-            return Ok(None);
+            return Ok(Err(Source::Unavailable));
         };
+        let mut cause = Source::Removed;
         for candidate in prefetched.0.get(&key.digest).into_iter().chain(&others) {
+            if cause != Source::Damaged {
+                cause = if candidate.grounds == Grounds::Damaged { Source::Damaged } else { Source::Outdated };
+            }
             let Some(first_age) = self.check(job, wanted, candidate)? else { continue };
             let Some(instance) =
                 CodeInstance::unpack(engine.universe(), &self.world, key, candidate.id, &candidate.code)
             else {
                 engine.discard_damaged(candidate.id);
+                cause = Source::Damaged;
                 continue;
             };
             let placed = Placed { instance: Arc::new(instance), first_age };
             if matches!(candidate.grounds, Grounds::Reads { .. }) {
                 self.save_validity_later(&placed);
             }
-            return Ok(Some(placed));
+            return Ok(Ok(placed));
         }
-        Ok(None)
+        Ok(Err(cause))
     }
 
     /// The age since which the candidate has held, if it holds here.

@@ -139,7 +139,7 @@ impl Ledger {
         let usage = self.store.usage().await?;
         let correct = |estimate: u64| Some(estimate.saturating_sub(before) + usage.bytes);
         _ = self.upkeep.estimate.fetch_update(Ordering::Relaxed, Ordering::Relaxed, correct);
-        self.metrics.stored_bytes.set(usage.bytes as i64);
+        self.metrics.set_stored_bytes(usage.bytes);
         Ok(usage)
     }
 

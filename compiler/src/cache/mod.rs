@@ -44,6 +44,8 @@ pub(crate) enum Variant {
     Refined { arguments: Facts, descent: Descent },
     /// Run by the interpreter on this `SimpleVector` of arguments. A `brief` run comes before any inference.
     Folded { arguments: Term, brief: bool },
+    /// Inferred from another instance's code, which is the body of `owner`, so that rules can be applied to that.
+    Inlined { owner: MethodId, from: InstanceId },
 }
 
 /// What makes a chain of refined instances end: each step goes down in height, or spends one of a few detours.
@@ -164,6 +166,10 @@ impl Cache {
 
     /// Roughly, in bytes.
     pub fn footprint(&self) -> usize {
-        self.instances.count() * 2 * size_of::<Instance>() + self.instructions.load(Ordering::Relaxed) * 64
+        Self::size_of(self.instances.count(), self.instructions.load(Ordering::Relaxed))
+    }
+
+    pub fn size_of(instances: usize, instructions: usize) -> usize {
+        instances * 2 * size_of::<Instance>() + instructions * 64
     }
 }

@@ -18,8 +18,8 @@ impl Compiler {
         compiled: &Compiled,
         differs: impl Fn(Read) -> bool,
     ) -> Option<Vec<Finding>> {
-        let mut callers = FxHashMap::from_iter([(compiled.instance, None)]);
-        let mut pending = VecDeque::from([compiled.instance]);
+        let mut callers = FxHashMap::from_iter([(compiled.basis, None)]);
+        let mut pending = VecDeque::from([compiled.basis]);
         while let Some(id) = pending.pop_front() {
             let instance = self.cache.get(id);
             if let Some(&reading) = instance.reads.iter().find(|&&reading| differs(self.flatten(reading))) {

@@ -60,7 +60,7 @@ impl Compiler {
     fn graph(&self, before: &World, after: &World, compiled: &[Compiled]) -> Graph {
         let (mut graph, mut places) = (Graph::default(), FxHashMap::<Term, usize>::default());
         let mut seen = FxHashSet::default();
-        let mut pending: VecDeque<_> = compiled.iter().map(|it| it.instance).filter(|&id| seen.insert(id)).collect();
+        let mut pending: VecDeque<_> = compiled.iter().map(|it| it.basis).filter(|&id| seen.insert(id)).collect();
         // A callee's method is among its caller's reads, but a root's is among nobody's.
         for &id in &pending {
             let key = self.cache.key(self.cache.get(id).key);

@@ -219,7 +219,10 @@ impl Run<'_> {
         let key = Key { context: self.context_id(), method: matched.method, signature, variant: Variant::General };
         let mut solved = self.solve(key.clone(), statics);
         if !widened && known.role != Role::ReturnType {
-            self.use_constants(&mut solved, key, statics, call, dispatched);
+            self.use_constants(&mut solved, key.clone(), statics, call, dispatched);
+        }
+        if !self.context().rules.is_empty() {
+            self.allow_for_native_code(&mut solved, key, statics, call.flags);
         }
         case(solved, widened)
     }

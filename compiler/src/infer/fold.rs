@@ -6,6 +6,7 @@ use super::{Run, call::ALL_METHODS};
 use crate::{
     cache::{Content, Outcome},
     lattice::Fact,
+    prepare::Role,
 };
 
 /// How many instructions a fold may run before and after inference has shown that the callee is pure. Neither count
@@ -53,10 +54,12 @@ impl Host for Run<'_> {
         let methods = &self.compiler.methods;
         let Some(matched) = matched.filter(|it| it.covers && self.proceed(1)) else { return Dispatch::Refuse };
         match self.body_owner(matched.method, matched.signature, true) {
-            Some(owner) if methods.get(owner).role != crate::prepare::Role::ReturnType => Dispatch::Method {
-                method: methods.get(owner).method.clone(),
-                static_parameters: matched.static_parameters.clone(),
-            },
+            Some(owner) if methods.get(owner).role != Role::ReturnType && !self.rules_may_touch(call, owner) => {
+                Dispatch::Method {
+                    method: methods.get(owner).method.clone(),
+                    static_parameters: matched.static_parameters.clone(),
+                }
+            }
             _ => Dispatch::Refuse,
         }
     }

@@ -10,12 +10,13 @@ use smallvec::SmallVec;
 
 use super::{Exit, Finding, Run, Typed, refinements::Refinements};
 use crate::{
+    Error, Place,
     cache::{Key, Outcome, Variant},
     dispatch,
     effects::Effects,
     lattice::{Fact, Facts, Value},
     optimize,
-    prepare::Prepared,
+    prepare::{MethodId, Prepared},
 };
 
 /// A phi that still grows after its block has been visited this often becomes `Any`.
@@ -50,17 +51,38 @@ pub(super) struct Frame<'r, 'a> {
 }
 
 pub(super) fn infer(run: &mut Run, key: &Key, statics: &Arc<[StaticParameter]>) -> (Outcome, Option<Typed>) {
-    let (universe, lattice) = (run.universe, run.lattice);
-    let mut passed = match &key.variant {
+    let passed = match &key.variant {
         Variant::Refined { arguments, .. } => arguments.clone(),
-        _ => lattice.elements(key.signature).unwrap_or_default(),
+        _ => run.lattice.elements(key.signature).unwrap_or_default(),
     };
+    let owner = if let Variant::Inlined { owner, from } = key.variant {
+        run.depend_on(from);
+        Some(owner)
+    } else {
+        let is_open = passed.last().is_some_and(|&last| run.lattice.as_repeated(last).is_some());
+        run.body_owner(key.method, key.signature, !is_open && dispatch::is_settled(statics))
+    };
+    match owner {
+        None => (Outcome::UNKNOWN, None),
+        Some(owner) if run.context().rules.is_empty() => infer_body(run, owner, passed, statics),
+        Some(owner) => run.with_rules(key, owner, |run, owner| infer_body(run, owner, passed.clone(), statics)),
+    }
+}
+
+fn infer_body(
+    run: &mut Run,
+    owner: MethodId,
+    mut passed: Facts,
+    statics: &Arc<[StaticParameter]>,
+) -> (Outcome, Option<Typed>) {
+    let (lattice, known) = (run.lattice, run.compiler.methods.get(owner));
     let tail = passed.last().and_then(|&last| lattice.as_repeated(last));
-    let owner = run.body_owner(key.method, key.signature, tail.is_none() && dispatch::is_settled(statics));
-    let known = owner.map(|owner| run.compiler.methods.get(owner));
-    let (Some(owner), Some(known), Some(prepared)) = (owner, known, known.and_then(|it| it.prepared(universe))) else {
+    let Some(prepared) = known.prepared(run.universe) else { return (Outcome::UNKNOWN, None) };
+    if prepared.body.instructions().len() > run.compiler.limits.instructions as usize {
+        let calls = vec![Place { method: known.method.head.key, statement: 0 }];
+        run.fail(Error::TooLarge { limit: run.compiler.limits.instructions, calls });
         return (Outcome::UNKNOWN, None);
-    };
+    }
     let head = &known.method.head;
     let fixed = head.argument_count as usize - usize::from(head.vararg);
     while let Some(element) = tail.filter(|_| passed.len() <= fixed) {
@@ -83,6 +105,7 @@ pub(super) fn infer(run: &mut Run, key: &Key, statics: &Arc<[StaticParameter]>) 
         plans: Vec::new(),
         estimate: 0,
         transparent_recursion: false,
+        rewriting: None,
     };
     let mut frame = Frame {
         run,
@@ -103,6 +126,7 @@ pub(super) fn infer(run: &mut Run, key: &Key, statics: &Arc<[StaticParameter]>) 
         if !frame.run.proceed(body.block(block).len()) {
             return (Outcome::UNKNOWN, None);
         }
+        frame.run.statistics.iterations += 1;
         frame.visit(block);
     }
     frame.finish()

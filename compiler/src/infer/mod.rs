@@ -10,11 +10,12 @@ mod opaque_closures;
 mod plan;
 mod refinements;
 mod reflection;
+mod rewriting;
 mod solve;
 mod splat;
 mod statements;
 
-use std::sync::atomic::Ordering;
+use std::{sync::atomic::Ordering, time::Instant};
 
 use inferry_ir::{Meaning, Node, Term, Universe};
 use rustc_hash::FxHashMap;
@@ -44,6 +45,8 @@ pub(crate) struct Run<'a> {
     /// Once set, inference unwinds with results that mean nothing and are not shared.
     failure: Option<Error>,
     work: u64,
+    /// When the instance being inferred last took over from a callee or its caller.
+    clock: Instant,
 }
 
 impl<'a> Run<'a> {
@@ -59,6 +62,7 @@ impl<'a> Run<'a> {
             needs: Vec::new(),
             failure: None,
             work: 0,
+            clock: Instant::now(),
         }
     }
 
@@ -74,18 +78,27 @@ impl<'a> Run<'a> {
     /// Counts work, and says whether to go on.
     #[inline]
     fn proceed(&mut self, work: usize) -> bool {
+        let limits = &self.compiler.limits;
         self.work += work as u64;
         if self.failure.is_none() {
             if self.job.cancelled.load(Ordering::Relaxed) {
                 self.failure = Some(Error::Cancelled);
-            } else if self.work > self.job.work_limit {
-                self.failure = Some(Error::TooMuchWork { limit: self.job.work_limit });
+            } else if self.work > limits.steps {
+                self.failure = Some(Error::TooMuchWork { limit: limits.steps });
+            } else if self.statistics.bytes > limits.bytes {
+                self.failure = Some(Error::TooMuchMemory { limit: limits.bytes });
             } else {
                 return true;
             }
         }
         self.stack.taint();
         false
+    }
+
+    /// Ends the run with an error, unless it already has one.
+    fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+        self.stack.taint();
     }
 
     #[inline]

@@ -1,10 +1,14 @@
 //! What inference leaves for the optimiser.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
-use inferry_ir::{StaticParameter, Term};
+use inferry_ir::{Body, StaticParameter, Term};
 use smallvec::SmallVec;
 
+use super::rewriting::Rewriting;
 use crate::{
     cache::{InstanceId, Outcome},
     lattice::{Fact, Facts},
@@ -29,6 +33,8 @@ pub(crate) struct Typed {
     pub estimate: u32,
     /// Whether inlining its transparent calls leads back to an instance that was still being inferred.
     pub transparent_recursion: bool,
+    /// What the context's rules did to the body, if any matched.
+    pub rewriting: Option<Arc<Rewriting>>,
 }
 
 #[derive(Clone, Copy)]
@@ -100,6 +106,19 @@ pub(crate) struct Step {
     pub outcome: Outcome,
     /// The element and the state, except in the last step.
     pub pair: Option<(Fact, Fact)>,
+}
+
+impl Typed {
+    /// The instructions of a block that can run.
+    #[inline]
+    pub fn reached(&self, body: &Body, block: u32) -> Range<u32> {
+        let Range { start, end } = body.block(block);
+        match self.exits[block as usize] {
+            Exit::Unreached => start..start,
+            Exit::StopsAt(end) => start..end,
+            Exit::Ends(_) => start..end,
+        }
+    }
 }
 
 impl Callee {

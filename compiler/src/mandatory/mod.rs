@@ -22,9 +22,6 @@ pub use trace::Target;
 
 use crate::{Error, Remark, Watched};
 
-/// No body grows past this many instructions by inlining.
-pub const LARGEST_BODY: u32 = 1 << 21;
-
 /// Why a mandatory call stays.
 pub type Reason = &'static str;
 
@@ -81,6 +78,9 @@ pub trait Frontend: Callees {
 
     /// How places name the function that is being flattened.
     fn name(&self) -> Term;
+
+    /// The most instructions that a body may grow to.
+    fn largest_body(&self) -> u32;
 
     /// Whether a constant is a function, for a front end that needs no `FunctionRef` to name one.
     fn is_function(&self, _constant: Term) -> bool {
@@ -237,8 +237,9 @@ impl<F: Frontend> Inliner<'_, F> {
             Err(reason) => return Ok(Err(reason)),
         };
         let (first_new, growth) = (self.editor.id_count() as u32, shape.size + shape.postponed);
-        if first_new + self.summary.postponed + growth > LARGEST_BODY {
-            return Err(Error::TooLarge { limit: LARGEST_BODY, calls: places(self.editor, call, name) });
+        let limit = self.frontend.largest_body();
+        if first_new + self.summary.postponed + growth > limit {
+            return Err(Error::TooLarge { limit, calls: places(self.editor, call, name) });
         }
         self.summary.height = self.summary.height.max(shape.height + 1);
         if !self.whole && shape.is_large() {

@@ -69,6 +69,7 @@ impl<'a> Lowering<'_, 'a> {
     /// A call that may be a primitive. It names its method if that is settled, so that a tool sees through `invoke`.
     fn primitive(&mut self, op: Op, settled: Option<&Plan>, arguments: &[Known], outcome: Outcome) -> Operand {
         self.remark("the call may be a primitive of the context");
+        self.optimizer.statistics.primitives_kept += 1;
         let call = self.editor.id_count() as u32;
         let target = settled.and_then(|plan| match plan {
             Plan::Invoke(case) => Some((self.instance(case, case.signature), invoked(op, arguments))),

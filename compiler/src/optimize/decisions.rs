@@ -18,8 +18,9 @@ impl Compiler {
     /// The instance's calls in order, and below each inlined one the calls of its callee, up to `limit` lines.
     pub fn inlining_decisions(&self, world: &World, compiled: &Compiled, limit: usize) -> Result<Vec<Finding>, Error> {
         let mut statistics = Statistics::default();
+        let first = compiled.earlier.first().copied().unwrap_or(compiled.instance);
         let mut optimizer = Optimizer::new(self, &mut statistics);
-        let (mut lines, mut pending, mut next) = (Vec::new(), Vec::<Line>::new(), Some((compiled.instance, 0)));
+        let (mut lines, mut pending, mut next) = (Vec::new(), Vec::<Line>::new(), Some((first, 0)));
         while lines.len() < limit {
             if let Some((id, depth)) = next {
                 pending.extend(optimizer.decisions(world, id, depth)?.into_iter().rev());

@@ -9,7 +9,7 @@ use crate::{
     Compiler, Error, Place, Watched,
     cache::InstanceId,
     infer::{Callee, Case, Typed},
-    mandatory::{self, LARGEST_BODY, Reason},
+    mandatory::{self, Reason},
     prepare::MethodId,
 };
 
@@ -113,11 +113,12 @@ impl<'a> Optimizer<'a> {
         sites: &[Site],
         typed: &Typed,
     ) -> Result<(), Error> {
+        let limit = self.compiler.limits.instructions;
         for site in sites.iter().filter(|site| !site.chosen.mandatory) {
-            if editor.id_count() + site.chosen.code.body.instructions().len() > LARGEST_BODY as usize {
+            if editor.id_count() + site.chosen.code.body.instructions().len() > limit as usize {
                 let method = self.compiler.methods.get(typed.owner).method.head.key;
                 let place = Place { method, statement: editor.instruction(site.call).origin.statement };
-                return Err(Error::TooLarge { limit: LARGEST_BODY, calls: vec![place] });
+                return Err(Error::TooLarge { limit, calls: vec![place] });
             }
             let arguments = SmallVec::<[Operand; 8]>::from_slice(editor.operands(site.call));
             self.splice(editor, site, &arguments, typed);

@@ -13,9 +13,15 @@ mod simplify;
 mod targets;
 mod transparent;
 
-use std::{sync::OnceLock, time::Instant};
+use std::{
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
 
-use inferry_ir::{Body, Editor, Nodes, Op, Operand, Term};
+use inferry_ir::{Body, Editor, Nodes, Operand, Term};
 use rustc_hash::FxHashSet;
 
 pub(crate) use cost::{assess, seems_inlinable};
@@ -24,12 +30,14 @@ use targets::Targets;
 use transparent::{Flattening, Wanted};
 
 use crate::{
-    Changes, Compiler, Error, Pass, Remark, Statistics, Watch,
-    cache::InstanceId,
+    Changes, Compiler, Cost, Error, Pass, Remark, Statistics, Watch,
+    cache::{Cache, InstanceId},
     infer::Typed,
     lattice::{Fact, Lattice},
     mandatory::{self, Shape},
 };
+
+const RULE_REFUSED: &str = "a rule matches, but the code may have an effect that it would drop, repeat or move";
 
 pub(crate) struct Code {
     pub body: Body,
@@ -63,20 +71,24 @@ pub(crate) struct Optimizer<'a> {
     targets: Targets,
     /// The pass that time is being charged to, and since when.
     clock: (Pass, Instant),
+    /// What each pass has spent on the instance whose code is being made.
+    spent: [Duration; Pass::ALL.len()],
+    pub cancelled: Option<&'a AtomicBool>,
     /// The instance whose changes are listed, and the list.
     log: Option<(InstanceId, Changes)>,
 }
 
 impl<'a> Optimizer<'a> {
     pub fn new(compiler: &'a Compiler, statistics: &'a mut Statistics) -> Self {
-        let (open, targets) = Default::default();
-        Self { compiler, statistics, open, targets, clock: (Pass::Inline, Instant::now()), log: None }
+        let (open, targets, spent, cancelled) = Default::default();
+        Self { compiler, statistics, open, targets, spent, cancelled, clock: (Pass::Inline, Instant::now()), log: None }
     }
 
     /// Charges the time from now on to `pass`, and returns the pass before.
     pub fn begin(&mut self, pass: Pass) -> Pass {
         let (before, since) = std::mem::replace(&mut self.clock, (pass, Instant::now()));
         self.statistics.time[before as usize] += self.clock.1 - since;
+        self.spent[before as usize] += self.clock.1 - since;
         before
     }
 
@@ -114,7 +126,13 @@ impl<'a> Optimizer<'a> {
     fn make(&mut self, id: InstanceId, partial: Option<&'a Code>) -> Result<Option<Code>, Error> {
         let instance = self.compiler.cache.get(id);
         let Some(typed) = &instance.typed else { return Ok(None) };
-        let (was_closed, outer, pass) = (self.open.insert(id), std::mem::take(&mut self.targets), self.clock.0);
+        if self.cancelled.is_some_and(|it| it.load(Ordering::Relaxed)) {
+            return Err(Error::Cancelled);
+        } else if self.statistics.bytes > self.compiler.limits.bytes {
+            return Err(Error::TooMuchMemory { limit: self.compiler.limits.bytes });
+        }
+        let (was_closed, outer) = (self.open.insert(id), std::mem::take(&mut self.targets));
+        let (pass, spent) = (self.begin(Pass::Inline), std::mem::take(&mut self.spent));
         let draft =
             match partial {
                 Some(code) => {
@@ -132,14 +150,17 @@ impl<'a> Optimizer<'a> {
             self.open.remove(&id);
         }
         self.begin(pass);
+        self.spent = spent;
         code.map(Some)
     }
 
     fn run_passes(&mut self, id: InstanceId, typed: &'a Typed, draft: Draft<'a>) -> Result<Code, Error> {
         let (compiler, Draft { editor, sites, mut remarks, mut targets, partial }) = (self.compiler, draft);
-        let is_logged = self.log.as_ref().is_some_and(|log| log.0 == id);
-        let mut editor = Watch::over(editor, is_logged);
-        self.account(Pass::Infer, &mut editor.observer, is_logged);
+        let mut size = editor.ids().filter(|&id| editor.is_live(id)).count() as u32;
+        let mut editor = Watch::over(editor, self.log.as_ref().is_some_and(|log| log.0 == id));
+        self.log_changes(id, Pass::Infer, editor.observer.take().1);
+        let refused = typed.rewriting.iter().filter(|_| partial.is_none()).flat_map(|it| &it.refused);
+        remarks.extend(refused.map(|&origin| Remark { origin, message: RULE_REFUSED }));
 
         let (mut shape, mut postponed) = (Shape::default(), Vec::new());
         if partial.is_some() || !targets.is_empty() || sites.iter().any(|site| site.chosen.mandatory) {
@@ -152,15 +173,17 @@ impl<'a> Optimizer<'a> {
             (targets, postponed) = (frontend.targets, frontend.postponed);
             shape = Shape { size: 0, postponed: summary.postponed, height: summary.height };
             summary.update(&mut remarks);
-            self.account(Pass::MandatoryInline, &mut editor.observer, is_logged);
             self.begin(pass);
+            size = self.account(id, Pass::MandatoryInline, &mut editor.observer, size, None);
         }
         self.inline_by_policy(&mut editor, &sites, typed)?;
-        self.account(Pass::Inline, &mut editor.observer, is_logged);
-
         self.begin(Pass::Simplify);
+        size = self.account(id, Pass::Inline, &mut editor.observer, size, None);
+
         let (body, mut watch) = simplify::simplify(&compiler.lattice, &typed.arguments, editor);
-        self.account(Pass::Simplify, &mut watch, is_logged);
+        self.begin(Pass::Simplify);
+        self.account(id, Pass::Simplify, &mut watch, size, Some(body.instructions().len() as u32));
+        self.statistics.bytes += Cache::size_of(0, body.instructions().len()) as u64;
         let universe = &*compiler.universe;
         let is_static = |operand: &Operand| match *operand {
             Operand::Static(_) => true,
@@ -169,33 +192,38 @@ impl<'a> Optimizer<'a> {
         };
         let reads_static_parameters =
             !crate::dispatch::is_settled(&typed.static_parameters) && body.all_operands().iter().any(is_static);
-        // Only a caller that can still meet a function or a call of one here has a use for the targets.
-        if !targets.is_empty() && !may_need_targets(compiler, &body) {
-            targets = Targets::default();
-        }
+        targets.keep_for(compiler, &body, &typed.arguments);
         shape.size = body.instructions().len() as u32;
         compiler.cache.count_instructions(body.instructions().len());
         let (cost, whole) = (cost::of_body(universe, &body), OnceLock::new());
         Ok(Code { body, cost, reads_static_parameters, remarks, shape, targets, postponed, whole })
     }
 
-    /// Credits a pass with the edits since the one before.
+    /// Credits a pass that has just ended with the edits since the one before. Returns the size of the code.
     #[inline]
-    fn account(&mut self, pass: Pass, watch: &mut Watch, is_logged: bool) {
-        let (edits, changes) = watch.take();
+    fn account(&mut self, id: InstanceId, pass: Pass, watch: &mut Watch, before: u32, after: Option<u32>) -> u32 {
+        let ((edits, changes), key) = (watch.take(), self.compiler.cache.key(self.compiler.cache.get(id).key));
+        let after = after.unwrap_or((u64::from(before) + edits.inserted).saturating_sub(edits.erased) as u32);
+        let (method, time) = (self.compiler.methods.get(key.method).method.head.key, self.spent[pass as usize]);
         self.statistics.edits[pass as usize] += edits;
-        if let (Some((_, log)), true) = (&mut self.log, is_logged) {
+        self.statistics.record(Cost {
+            pass,
+            method,
+            signature: key.signature,
+            ended: self.clock.1,
+            time,
+            sizes: (before, after),
+        });
+        self.log_changes(id, pass, changes);
+        after
+    }
+
+    #[inline]
+    fn log_changes(&mut self, id: InstanceId, pass: Pass, changes: Vec<crate::Change>) {
+        if let Some((_, log)) = self.log.as_mut().filter(|log| log.0 == id) {
             log.push((pass, changes));
         }
     }
-}
-
-fn may_need_targets(compiler: &Compiler, body: &Body) -> bool {
-    (0..).zip(body.instructions()).any(|(index, instruction)| match (instruction.op, body.operands(index)) {
-        (Op::Call, [Operand::Constant(_), ..]) => false,
-        (Op::Return, &[Operand::Constant(value)]) => compiler.universe.isa(value, Term::FUNCTION),
-        (op, _) => op.is_ownership() || matches!(op, Op::Call | Op::Invoke),
-    })
 }
 
 /// The type of a value in code whose arguments are these.

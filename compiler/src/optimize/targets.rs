@@ -3,13 +3,14 @@
 //! Making code asks nothing of the world, so these come from inference: from each call of a closure whose type it
 //! knew, and from each reference to a function. A body hands its targets on to those that it is inlined into.
 
-use inferry_ir::{Term, Terms};
+use inferry_ir::{Body, Node, Operand, Term, Terms};
 use rustc_hash::FxHashMap;
 
 use crate::{
     Compiler,
     cache::{InstanceId, Variant},
     infer::{Case, Plan},
+    lattice::Fact,
     prepare::MethodId,
 };
 
@@ -67,6 +68,27 @@ impl Targets {
     pub fn merge(&mut self, other: &Self) {
         for (&function, candidates) in &other.candidates {
             candidates.iter().for_each(|candidate| self.insert(function, candidate));
+        }
+    }
+
+    /// Drops all but those of the functions that a body still names, or holds in the closures that it calls.
+    /// Otherwise each link of a chain would carry the targets of all those below it.
+    #[inline]
+    pub fn keep_for(&mut self, compiler: &Compiler, body: &Body, arguments: &[Fact]) {
+        let (universe, mut all) = (&*compiler.universe, std::mem::take(self));
+        for &operand in if all.candidates.is_empty() { &[] } else { body.all_operands() } {
+            let mut ty = match operand {
+                Operand::Constant(value) => universe.dispatch_type_of(value),
+                Operand::Result(index) => body.instruction(index).ty,
+                Operand::Argument(index) => compiler.lattice.type_of(arguments[index as usize]),
+                _ => continue,
+            };
+            while let Node::Data { name, ref parameters } = universe[universe.unwrapped(ty)]
+                && let (Term::COUNTED, Some(&inner)) = (universe.head(name).namespace, parameters.first())
+            {
+                ty = inner;
+            }
+            self.candidates.extend(all.candidates.remove_entry(&ty));
         }
     }
 

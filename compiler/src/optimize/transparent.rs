@@ -102,6 +102,10 @@ impl<'a> Frontend for Flattening<'_, 'a> {
         self.name
     }
 
+    fn largest_body(&self) -> u32 {
+        self.optimizer.compiler.limits.instructions
+    }
+
     fn is_function(&self, constant: Term) -> bool {
         self.optimizer.compiler.universe.isa(constant, Term::FUNCTION)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicBool;
 
-use inferry_compiler::{Error, Goal, Job, Statistics};
+use inferry_compiler::{Error, Goal, Job, Limits, Statistics};
 
 use crate::project::Project;
 
@@ -78,6 +78,9 @@ fn a_refused_or_cancelled_compile_leaves_nothing_wrong_behind() {
     let attempt = |job: Job| project.compiler.compile(&job, &instance, Goal::Code, &mut Statistics::default()).err();
     let cancelled = &AtomicBool::new(true);
     assert_eq!(project.job(|job| attempt(Job { cancelled, ..job })), Some(Error::Cancelled));
-    assert_eq!(project.job(|job| attempt(Job { work_limit: 30, ..job })), Some(Error::TooMuchWork { limit: 30 }));
+    let refusal = |limits| Project::limited(text, limits).try_compile("f(Int64)").err().unwrap();
+    assert_eq!(refusal(Limits { steps: 30, ..Limits::default() }), Error::TooMuchWork { limit: 30 });
+    assert_eq!(refusal(Limits { bytes: 2000, ..Limits::default() }), Error::TooMuchMemory { limit: 2000 });
+    assert!(matches!(refusal(Limits { instructions: 3, ..Limits::default() }), Error::TooLarge { limit: 3, .. }));
     assert_eq!(project.listing("f(Int64)"), Project::new(text).listing("f(Int64)"));
 }

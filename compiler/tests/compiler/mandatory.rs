@@ -94,9 +94,12 @@ fn a_cycle_through_a_closure_is_reported_and_others_still_compile() {
 #[test]
 fn a_long_chain_is_inlined_in_linear_work() {
     const LINKS: u64 = 5_000;
-    for (link, result) in [("NEXT(%x)", 7), ("NEXT(%x) + 1", 7 + LINKS)] {
-        let function = |at| format!("@transparent f{at}(%x) = {}\n", link.replace("NEXT", &format!("f{}", at + 1)));
-        let project = Project::new(&((0..LINKS).map(function).collect::<String>() + &format!("f{LINKS}(%x) = %x")));
+    let through_closure = "%c = thin_to_thick NEXT; return %c(%x) + 1";
+    for (link, result) in [("return NEXT(%x)", 7), ("return NEXT(%x) + 1", 7 + LINKS), (through_closure, 7 + LINKS)] {
+        let function =
+            |at| format!("@transparent function f{at}(%x); {}; end\n", link.replace("NEXT", &format!("f{}", at + 1)));
+        let project =
+            Project::new(&((0..LINKS).map(function).collect::<String>() + &format!("@transparent f{LINKS}(%x) = %x")));
         let compiled = project.compile("f0(Int64)");
         assert!(compiled.compiled.body.unwrap().instructions().iter().all(|it| it.op != Op::Invoke));
         assert!(compiled.statistics.edits[Pass::MandatoryInline as usize].inserted < 40 * LINKS);

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use inferry_compiler::{Compiled, Compiler, Context, Error, Goal, Job, MethodInstance, Statistics, World};
+use inferry_compiler::{Compiled, Compiler, Context, Error, Goal, Job, Limits, MethodInstance, Statistics, World};
 use inferry_ir::{
-    Code, Digest, Dispatch, Evaluation, Host, Listing, Meaning, Node, Outcome, PRELUDE, Term, Universe, interpret_code,
-    parse_module, parse_signature, parse_term,
+    Code, Digest, Dispatch, Evaluation, Host, Listing, Meaning, Node, Outcome, PRELUDE, Pattern, Term, Universe,
+    interpret_code, parse_module, parse_pattern, parse_rule, parse_signature, parse_term,
 };
 
 #[derive(Clone)]
@@ -23,7 +23,11 @@ pub struct Result {
 
 impl Project {
     pub fn new(text: &str) -> Self {
-        let compiler = Arc::new(Compiler::default());
+        Self::limited(text, Limits::default())
+    }
+
+    pub fn limited(text: &str, limits: Limits) -> Self {
+        let compiler = Arc::new(Compiler::new(limits));
         Self { world: compiler.root().clone(), compiler, context: Context::default() }.with(PRELUDE).with(text)
     }
 
@@ -52,9 +56,19 @@ impl Project {
         parse_term(self.universe(), &*self.world, text).unwrap_or_else(|error| panic!("{error}"))
     }
 
+    pub fn pattern(&self, text: &str) -> Pattern {
+        parse_pattern(self.universe(), &*self.world, text).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    pub fn with_rules(&self, rules: &[&str]) -> Self {
+        let rule =
+            |text: &&str| parse_rule(self.universe(), &*self.world, text).unwrap_or_else(|error| panic!("{error}"));
+        Self { context: Context { rules: rules.iter().map(rule).collect(), ..self.context.clone() }, ..self.clone() }
+    }
+
     pub fn job<T>(&self, work: impl FnOnce(Job) -> T) -> T {
         let (world, context, cancelled) = (&*self.world, &self.context, &AtomicBool::new(false));
-        work(Job { world, context, answers: &(), cancelled, work_limit: Job::DEFAULT_WORK_LIMIT })
+        work(Job { world, context, answers: &(), cancelled })
     }
 
     pub fn instance(&self, signature: &str) -> std::result::Result<MethodInstance, Error> {

@@ -18,15 +18,35 @@ pub fn seeds(usual: u64) -> std::ops::Range<u64> {
 
 #[test]
 fn random_programs_keep_their_results_and_exceptions() {
-    let (mut returned, mut threw) = (0, 0);
+    check_programs(&[]);
+}
+
+#[test]
+fn rules_that_keep_values_keep_the_results() {
+    let applied = check_programs(&[
+        "(%a::Int64) + (%b::Int64) => sub_int(%a, neg_int(%b))",
+        "(%a::Int64) - 1 => add_int(-1, %a)",
+        "ifelse(%c::Bool, %a, %a) => %a",
+        "peel(%x::Number) => %x",
+        "score(%x::Float64) => 2.5",
+        "!(isa(%x, Number)) => isa(%x, Number) === false",
+        "slt_int(0, add_int(-1, %a)) => not_int(sle_int(add_int(%a, -1), 0))",
+    ]);
+    assert!(applied > 1000, "{applied}");
+}
+
+/// Returns how often a rule was applied.
+fn check_programs(rules: &[&str]) -> u64 {
+    let (mut returned, mut threw, mut applied) = (0, 0, 0);
     for seed in seeds(150) {
         let (text, mut random) = (programs::generate(seed), fastrand::Rng::with_seed(seed));
-        let project = Project::new(&text);
+        let project = Project::new(&text).with_rules(rules);
         for function in 0..programs::FUNCTIONS {
             let [(first, xs), (second, ys)] = [(); 2].map(|()| *random.choice(ARGUMENTS).unwrap());
             let signature = format!("f{function}({first}, {second}, Int64)");
             let result =
                 project.try_compile(&signature).unwrap_or_else(|error| panic!("seed {seed}: {signature}: {error}"));
+            applied += result.statistics.rules_applied;
             for (x, y) in xs.iter().flat_map(|x| ys.iter().map(move |y| (x, y))) {
                 let call = [&format!("f{function}"), *x, *y, "3"].map(|it| project.term(it));
                 let [source, compiled] = project.run(&result, &call);
@@ -51,4 +71,5 @@ fn random_programs_keep_their_results_and_exceptions() {
         }
     }
     assert!(returned > 500 && threw > 100, "{returned} runs returned and {threw} threw");
+    applied
 }

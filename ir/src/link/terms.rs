@@ -4,7 +4,7 @@
 use super::{Malformed, require};
 use crate::{Node, Term, TypeKind, TypeName, Universe};
 
-/// The most levels of terms inside one term.
+/// The most levels of terms inside one term, unless a universe is given another limit.
 pub const MAX_NESTING: u32 = 512;
 /// The most nodes in one term, counting a shared one each time that it occurs.
 pub const MAX_WEIGHT: u32 = 1 << 22;
@@ -39,8 +39,8 @@ impl Universe {
     }
 
     pub(crate) fn within_limits(&self, term: Term) -> Result<Term, Malformed> {
-        let summary = self.summary(term);
-        require!(summary.nesting <= MAX_NESTING, "a term may nest at most {MAX_NESTING} levels deep");
+        let (summary, most) = (self.summary(term), self.max_nesting);
+        require!(summary.nesting <= most, "a term may nest at most {most} levels deep");
         require!(summary.weight <= MAX_WEIGHT, "a term may have at most {MAX_WEIGHT} parts when written out");
         Ok(term)
     }

@@ -9,6 +9,8 @@ use crate::{Digest, Digester, Interner, Layout, TypeDefinition, TypeHead, TypeNa
 pub struct Universe {
     terms: Interner<Node, Memo>,
     names: Interner<Digest, Named>,
+    /// How deep a term from outside may be.
+    pub max_nesting: u32,
 }
 
 /// Facts about a term that are worked out at most once.
@@ -50,7 +52,7 @@ pub(crate) struct Named {
 impl Default for Universe {
     /// A universe with the built-in types and values, which the constants on [`Term`] and [`TypeName`] name.
     fn default() -> Self {
-        let universe = Self { terms: Interner::default(), names: Interner::default() };
+        let universe = Self { terms: Interner::default(), names: Interner::default(), max_nesting: crate::MAX_NESTING };
         super::known::populate(&universe);
         universe
     }

@@ -15,7 +15,11 @@ impl Cache {
     fn compile(&mut self, text: &str) -> Result<(Outcome, Vec<String>), Refusal> {
         let source = Source::new("test.sil", text.to_owned());
         let module = Module::new(&source)?;
-        let options = Options { cancelled: &false.into(), lists_changes: false };
+        let options = Options {
+            cancelled: &false.into(),
+            lists_changes: false,
+            largest_body: inferry_compiler::Limits::default().instructions,
+        };
         let outcome = module.compile(&|key| self.0.get(&key).cloned(), options);
         let made: HashMap<_, _> = outcome.made.iter().map(|(key, entry)| (*key, Arc::new(entry.clone()))).collect();
         let mut redone: Vec<_> =

@@ -6,14 +6,18 @@
 
 mod replay;
 
-use std::sync::{Arc, OnceLock, atomic::AtomicU64};
+use std::{
+    sync::{Arc, OnceLock, atomic::AtomicU64},
+    time::{Duration, Instant},
+};
 
 use inferry_ir::{Flags, Size, StaticParameter, Term};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Callee, Run, Typed, frame};
 use crate::{
-    cache::{Descent, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Reading, Use, Variant},
+    Cost, Pass,
+    cache::{Cache, Descent, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Reading, Use, Variant},
     context::ContextId,
     effects::Effects,
     lattice::{Fact, Lattice},
@@ -64,6 +68,8 @@ pub(super) struct Active {
     /// Whether a provisional result that was used in this round has turned out too small.
     unstable: bool,
     rounds: u8,
+    /// Spent on it so far, its callees not counted.
+    time: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -118,6 +124,7 @@ impl Active {
             link: None,
             unstable: false,
             rounds: 0,
+            time: Duration::ZERO,
         }
     }
 }
@@ -149,6 +156,10 @@ impl Stack {
     /// Keeps the instances on the stack, and all that use them, from being shared.
     pub fn taint(&mut self) {
         self.top_mut().dependence.frame = 0;
+    }
+
+    pub fn is_tainted(&self) -> bool {
+        self.top().dependence.frame == 0
     }
 
     /// Runs `work`, and says whether it used a result that may still change.
@@ -215,9 +226,10 @@ impl<'a> Run<'a> {
         &mut self,
         method: MethodId,
         signature: Term,
+        variant: Variant,
         statics: &Arc<[StaticParameter]>,
     ) -> InstanceId {
-        let key = Key { context: self.context_id(), method, signature, variant: Variant::General };
+        let key = Key { context: self.context_id(), method, signature, variant };
         let mut solved = self.solve(key.clone(), statics);
         if self.stack.replays == replay::State::Abandoned {
             self.stack = Stack { replays: replay::State::Off, ..Stack::new(key.context) };
@@ -226,6 +238,11 @@ impl<'a> Run<'a> {
             solved = self.solve(key, statics);
         }
         solved.callee.instance().expect("nothing is being inferred around an entry")
+    }
+
+    /// Makes the instance being inferred hold only where a shared one does.
+    pub(super) fn depend_on(&mut self, id: InstanceId) {
+        self.adopt(id, Dependence::NONE);
     }
 
     /// The callee that was just solved, for a caller that will look at more of it than its outcome.
@@ -327,10 +344,40 @@ impl<'a> Run<'a> {
             active.provisional.effects = Effects::TOTAL;
         }
         let (index, first_local) = (self.stack.frames.len() as u32, self.stack.locals.len());
+        self.charge_time();
         self.stack.push(active, id, entry);
         self.statistics.inferred += u64::from(key.variant == Variant::General);
         let (outcome, typed) = self.iterate(key, statics, index, first_local);
+        self.account(key, typed.as_ref());
         self.conclude(id, first_local, outcome, typed)
+    }
+
+    /// Credits the top frame with the time since this was last done, and returns its total.
+    #[inline]
+    fn charge_time(&mut self) -> Duration {
+        let since = std::mem::replace(&mut self.clock, Instant::now());
+        self.stack.top_mut().time += self.clock - since;
+        self.stack.top().time
+    }
+
+    fn account(&mut self, key: &Key, typed: Option<&Typed>) {
+        let methods = &self.compiler.methods;
+        let sizes = typed.and_then(|typed| {
+            let body = &methods.get(typed.owner).prepared(self.universe)?.body;
+            let reached = (0..body.block_count()).map(|block| typed.reached(body, block).len() as u32);
+            Some((body.instructions().len() as u32, reached.sum()))
+        });
+        let (method, sizes, time) =
+            (methods.get(key.method).method.head.key, sizes.unwrap_or_default(), self.charge_time());
+        self.statistics.bytes += Cache::size_of(1, sizes.0 as usize) as u64;
+        self.statistics.record(Cost {
+            pass: Pass::Infer,
+            method,
+            signature: key.signature,
+            ended: self.clock,
+            time,
+            sizes,
+        });
     }
 
     /// Turns the top frame into an instance, and makes that a callee of the frame below.

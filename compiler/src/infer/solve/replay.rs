@@ -75,7 +75,7 @@ impl Run<'_> {
     #[inline]
     pub(super) fn replay(&mut self, key: KeyId, entry: Option<(Edge, Size)>) -> Option<Solved> {
         let cache = &self.compiler.cache;
-        if self.stack.replays != State::On {
+        if self.stack.replays != State::On || matches!(cache.key(key).variant, Variant::Inlined { .. }) {
             return None;
         }
         let (id, reread) = cache.versions(key).find_map(|id| {
@@ -241,9 +241,10 @@ impl Run<'_> {
 
 fn for_each_case(plan: &mut Plan, visit: &mut impl FnMut(&mut Case)) {
     match plan {
-        Plan::AsWritten(_) | Plan::Primitive => {}
+        Plan::AsWritten(_) | Plan::Primitive(None) => {}
+        Plan::Primitive(Some(settled)) => for_each_case(settled, visit),
         Plan::Dispatch { cases, .. } => cases.iter_mut().for_each(visit),
-        Plan::Invoke(case) => visit(case),
+        Plan::Invoke(case) | Plan::Closure(case) => visit(case),
         Plan::Splat { pieces, call } => {
             for piece in pieces {
                 if let Piece::Iteration(steps) = piece {

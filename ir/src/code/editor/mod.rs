@@ -63,6 +63,11 @@ impl Editor {
         editor.changed = false;
         editor
     }
+
+    /// What a body's value is called in the editor that loaded the body.
+    pub fn loaded(value: Operand) -> Operand {
+        if let Operand::Result(index) = value { Operand::Result(index + 1) } else { value }
+    }
 }
 
 impl<O: Observer> Editor<O> {

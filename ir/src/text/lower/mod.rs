@@ -4,6 +4,7 @@
 mod body;
 mod method;
 mod names;
+mod pattern;
 mod terms;
 
 use std::sync::Arc;
@@ -39,6 +40,8 @@ pub(super) struct Lowering<'a> {
     namespace: Term,
     /// The type variables in scope, outermost first.
     variables: Vec<Name>,
+    /// Whether a dotted name may start with a constant that holds a namespace, as in text that is no module.
+    pub(super) follows_constants: bool,
 }
 
 impl<'a> Lowering<'a> {
@@ -57,6 +60,7 @@ impl<'a> Lowering<'a> {
             values: FxHashMap::default(),
             namespace: Term::MAIN,
             variables: Vec::new(),
+            follows_constants: false,
         }
     }
 

@@ -53,9 +53,15 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// A dotted path always starts at a root namespace.
+    /// In a module, a dotted path always starts at a root namespace.
     pub(super) fn namespace_at(&self, path: &Expr) -> Result<Term> {
         let (parent, name) = crate::recurse(|| self.spelled(path))?;
+        if self.follows_constants
+            && let Meaning::Constant(held) = self.scope.resolve(parent, name)
+            && self.universe.is_namespace(held)
+        {
+            return Ok(held);
+        }
         let parent = matches!(path.form, Form::Dot(..)).then_some(parent);
         self.make(Node::Namespace { parent, name }, path.position)
     }

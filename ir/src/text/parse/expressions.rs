@@ -2,7 +2,7 @@
 
 use super::Parser;
 use crate::{
-    MAX_NESTING, Node, Term,
+    Node, Term,
     text::{
         lexer::{Kind, Name, Token, quoted_symbol, unescape},
         report::{Result, fault},
@@ -10,8 +10,9 @@ use crate::{
     },
 };
 
-/// Enough for the text of any term, and little enough to drop a tree without running out of stack.
-const MAX_DEPTH: u32 = 4 * MAX_NESTING;
+/// Times the limit on nesting, this is enough for the text of any term, and little enough to drop a tree without
+/// running out of stack.
+const LEVELS_PER_TERM: u32 = 4;
 
 impl<'t> Parser<'_, 't> {
     /// Runs `parse`, which may call [`Self::deepen`], and restores the depth after it.
@@ -25,7 +26,11 @@ impl<'t> Parser<'_, 't> {
 
     fn deepen(&mut self) -> Result<()> {
         self.depth += 1;
-        if self.depth > MAX_DEPTH { fault(self.position(), "this expression is nested too deeply") } else { Ok(()) }
+        if self.depth > LEVELS_PER_TERM * self.universe.max_nesting {
+            fault(self.position(), "this expression is nested too deeply")
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn expression(&mut self) -> Result<Expr<'t>> {

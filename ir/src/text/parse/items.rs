@@ -153,7 +153,7 @@ impl<'t> Parser<'_, 't> {
         self.line_end().map(|()| field)
     }
 
-    fn statement(&mut self) -> Result<Statement<'t>> {
+    pub(super) fn statement(&mut self) -> Result<Statement<'t>> {
         let position = self.position();
         if self.peek().kind == Kind::Word && self.ahead(1).text == ":" && self.ahead(1).adjacent {
             let action = Action::Label(self.symbol()?);

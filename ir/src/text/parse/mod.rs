@@ -7,7 +7,7 @@ mod items;
 use super::{
     lexer::{Kind, Token, tokenize},
     report::{Position, Result, fault},
-    syntax::{Expr, Item},
+    syntax::{Expr, Item, Statement},
 };
 use crate::{Term, Universe};
 
@@ -21,6 +21,22 @@ pub(super) fn expression<'t>(universe: &Universe, text: &'t str) -> Result<Expr<
     let expression = parser.expression()?;
     parser.skip_newlines();
     if parser.peek().kind == Kind::End { Ok(expression) } else { parser.expected("nothing more") }
+}
+
+/// `SIDES` lists of statements, with `=>` between them.
+pub(super) fn sides<'t, const SIDES: usize>(universe: &Universe, text: &'t str) -> Result<[Vec<Statement<'t>>; SIDES]> {
+    let (mut parser, mut sides) = (Parser::new(universe, text)?, [const { Vec::new() }; SIDES]);
+    for (index, side) in sides.iter_mut().enumerate() {
+        if index > 0 {
+            parser.expect("=>")?;
+        }
+        parser.skip_newlines();
+        while side.is_empty() || !parser.at_line_end() {
+            side.push(parser.statement()?);
+            parser.skip_newlines();
+        }
+    }
+    if parser.peek().kind == Kind::End { Ok(sides) } else { parser.expected("nothing more") }
 }
 
 struct Parser<'u, 't> {
@@ -85,7 +101,7 @@ impl<'u, 't> Parser<'u, 't> {
     }
 
     fn at_line_end(&self) -> bool {
-        matches!(self.peek().kind, Kind::Newline | Kind::End) || self.peek().text == "end"
+        matches!(self.peek().kind, Kind::Newline | Kind::End) || matches!(self.peek().text, "end" | "=>")
     }
 
     fn line_end(&mut self) -> Result<()> {

@@ -58,6 +58,11 @@ pub fn print_instruction(universe: &Universe, index: u32, instruction: Instructi
     Printer::brief(universe).written(|printer| printer.statement(index, instruction, operands, &[]))
 }
 
+/// One operand as a [`Listing`] shows it. It must be no slot.
+pub fn print_operand(universe: &Universe, operand: Operand) -> String {
+    Printer::brief(universe).written(|printer| printer.operand(operand, &[]))
+}
+
 impl Printer<'_> {
     pub(super) fn flags(&mut self, flags: Flags) {
         FLAGS.iter().filter(|(_, flag)| flags.contains(*flag)).for_each(|(name, _)| put!(self, "@{name} "));

@@ -11,7 +11,7 @@ mod body;
 mod module;
 mod terms;
 
-pub use body::{Listing, print_instruction};
+pub use body::{Listing, print_instruction, print_operand};
 use module::ExactNames;
 pub use module::print_module;
 

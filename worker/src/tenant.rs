@@ -1,0 +1,244 @@
+//! One tenant's side of a worker, with a method for each RPC.
+//!
+//! A compile is answered by the first of these that can: the reply to an equal request, an equal request in flight,
+//! an instance in memory, an instance in the store, the compiler. All but the first two run on the pool.
+
+use std::{
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+};
+
+use futures_util::{Stream, StreamExt, stream};
+use inferry_ir::{Digest, Digester};
+use inferry_proto::v1::{self, CacheOutcome, compile_batch_response::Outcome};
+use inferry_store::SharedStore;
+use parking_lot::Mutex;
+use prost::Message;
+
+use crate::{
+    Call, Settings, Shared, answers, audit::Audit, engine::Engine, error::Result, flights::Flights, ledger::Ledger,
+    metrics::Source, modules, refs, session, sil, worlds,
+};
+
+const LISTED_WORLDS: u32 = 100;
+
+/// A handle that is cheap to clone.
+#[derive(Clone)]
+pub struct Tenant {
+    shared: Arc<Shared>,
+    pub(crate) state: Arc<State>,
+}
+
+pub(crate) struct State {
+    name: Arc<str>,
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) audit: Arc<Audit>,
+    engine: Mutex<Arc<Engine>>,
+    flights: Flights<Result<Arc<v1::CompileResponse>>>,
+    /// Part of each reply's key, so that a purge forgets this tenant's replies and no other's.
+    purges: AtomicU64,
+}
+
+impl State {
+    pub(crate) async fn open(shared: &Shared, name: &str, store: SharedStore) -> Result<Self> {
+        let (cap, metrics) = (u64::from(shared.settings.cache_mib.get()) << 20, shared.metrics.for_tenant());
+        let ledger = Ledger::open(store, cap, metrics, shared.journal.pages(name)).await?;
+        let audit = Arc::new(Audit::new(shared.settings.audit));
+        let engine = Mutex::new(Arc::new(Engine::new(ledger.clone(), audit.clone(), shared.settings)));
+        Ok(Self { name: name.into(), ledger, audit, engine, flights: Flights::new(), purges: AtomicU64::new(0) })
+    }
+
+    pub(crate) fn engine(&self) -> Arc<Engine> {
+        self.engine.lock().clone()
+    }
+
+    pub(crate) fn replace_engine(&self, settings: Settings) {
+        let new = Arc::new(Engine::new(self.ledger.clone(), self.audit.clone(), settings));
+        let old = mem::replace(&mut *self.engine.lock(), new);
+        // Freeing gigabytes takes a while.
+        tokio::task::spawn_blocking(|| drop(old));
+    }
+}
+
+impl Tenant {
+    pub(crate) fn new(shared: Arc<Shared>, state: Arc<State>) -> Self {
+        Self { shared, state }
+    }
+
+    pub async fn find_modules(&self, request: v1::FindModulesRequest, _: Call) -> Result<v1::FindModulesResponse> {
+        session::check_length(request.keys.len(), self.shared.settings)?;
+        Ok(v1::FindModulesResponse { digests: modules::find(&*self.state.ledger.store, &request.keys).await? })
+    }
+
+    pub async fn create_world(&self, request: v1::CreateWorldRequest, _: Call) -> Result<v1::CreateWorldResponse> {
+        self.on_pool(|engine, _| engine.create_world(request)).await
+    }
+
+    pub async fn compile(&self, mut request: v1::CompileRequest, call: Call) -> Result<v1::CompileResponse> {
+        if sil::is_sil(&request) {
+            return self.on_pool(move |engine, cancelled| engine.compile_sil(request, call, cancelled)).await;
+        }
+        session::require_targets(&request)?;
+        // A reply is remembered for the world that a ref names now, not for the ref.
+        if refs::is_name(&request.world) {
+            request.world = refs::resolve(&self.state.ledger, &request.world).await?.to_string();
+        }
+        let answers = mem::take(&mut request.answers);
+        // Timings are about one request, so no other may share them.
+        let nonce = if request.timings { fastrand::u64(1..) } else { 0 };
+        let key = self.keyed("request").number(nonce).bytes(&request.encode_to_vec()).finish();
+        if let Some(response) = self.remembered(key) {
+            return Ok(response);
+        }
+        let answered = answers::digest(&answers);
+        request.answers = answers;
+        self.work_out(key, answered, move |engine, cancelled| {
+            let (changes, timings) = (request.changes, request.timings);
+            let (session, targets) = engine.open_request(request, call)?;
+            let mut response = session.compile(&targets, cancelled)?;
+            if changes && response.needs.is_empty() {
+                response.changes = session.for_instances(&targets, |it| session.changes(it, cancelled))?.0.concat();
+            }
+            response.passes.extend(timings.then(|| session.account.passes()).into_iter().flatten());
+            Ok(response)
+        })
+        .await
+    }
+
+    /// Work goes on only while the stream is polled, so a slow reader holds it back.
+    pub async fn compile_batch(
+        &self,
+        request: v1::CompileBatchRequest,
+        call: Call,
+    ) -> Result<impl Stream<Item = v1::CompileBatchResponse> + use<>> {
+        session::check_length(request.signatures.len(), self.shared.settings)?;
+        let answered = answers::digest(&request.answers);
+        let (session, items) = self.on_pool(|engine, _| engine.open_batch(request, call)).await?;
+        let (tenant, session) = (self.clone(), Arc::new(session));
+        let results = stream::iter((0..).zip(items)).map(move |(index, item)| {
+            let (tenant, session) = (tenant.clone(), session.clone());
+            async move {
+                let result = async {
+                    let (item, target) = item?;
+                    let key = tenant.keyed("batch").digest(item).finish();
+                    match tenant.remembered(key) {
+                        Some(response) => Ok(response),
+                        None => tenant.work_out(key, answered, move |_, stop| session.compile(&[target], stop)).await,
+                    }
+                };
+                let outcome = result.await.map_or_else(|error| Outcome::Error(error.into()), Outcome::Response);
+                v1::CompileBatchResponse { index, outcome: Some(outcome) }
+            }
+        });
+        // Half of the threads, which is one for each core, so that other requests get their turn.
+        Ok(results.buffer_unordered(self.shared.settings.threads.get().div_ceil(2)))
+    }
+
+    pub async fn query(&self, request: v1::QueryRequest, call: Call) -> Result<v1::SearchResponse> {
+        self.on_pool(move |engine, cancelled| engine.query(request, call, cancelled)).await
+    }
+
+    pub async fn check(&self, request: v1::CheckRequest, call: Call) -> Result<v1::SearchResponse> {
+        self.on_pool(move |engine, cancelled| engine.check(request, call, cancelled)).await
+    }
+
+    pub async fn get_instance(&self, request: v1::GetInstanceRequest, _: Call) -> Result<v1::GetInstanceResponse> {
+        self.state.ledger.flush().await?;
+        self.on_pool(move |engine, _| engine.get_instance(&request)).await
+    }
+
+    pub async fn list_worlds(&self, _: v1::ListWorldsRequest, _: Call) -> Result<v1::ListWorldsResponse> {
+        let rows = self.state.ledger.store.last_used_worlds(LISTED_WORLDS).await?;
+        Ok(v1::ListWorldsResponse { worlds: rows.iter().map(worlds::describe_row).collect() })
+    }
+
+    pub async fn diff_worlds(&self, request: v1::DiffWorldsRequest, _: Call) -> Result<v1::DiffWorldsResponse> {
+        self.on_pool(move |engine, _| engine.diff_worlds(&request)).await
+    }
+
+    pub async fn get_history(&self, request: v1::GetHistoryRequest, _: Call) -> Result<v1::GetHistoryResponse> {
+        self.on_pool(move |engine, _| engine.history(&request)).await
+    }
+
+    pub async fn update_ref(&self, request: v1::UpdateRefRequest, _: Call) -> Result<v1::UpdateRefResponse> {
+        self.on_pool(move |engine, _| engine.update_ref(request)).await
+    }
+
+    pub async fn list_refs(&self, request: v1::ListRefsRequest, _: Call) -> Result<v1::ListRefsResponse> {
+        let rows = self.state.ledger.store.refs(None).await?.into_iter();
+        Ok(v1::ListRefsResponse {
+            refs: rows.filter(|row| row.name.starts_with(&request.prefix)).map(refs::describe).collect(),
+        })
+    }
+
+    pub async fn explain(&self, request: v1::ExplainRequest, call: Call) -> Result<v1::ExplainResponse> {
+        self.state.ledger.flush().await?;
+        self.on_pool(move |engine, cancelled| engine.explain(request, call, cancelled)).await
+    }
+
+    fn keyed(&self, domain: &'static str) -> Digester {
+        let mut digester = Digester::new(domain);
+        digester.bytes(self.state.name.as_bytes()).number(self.state.purges.load(Ordering::Relaxed));
+        digester
+    }
+
+    /// Empties this tenant's share of the memory.
+    pub(crate) fn forget(&self) {
+        self.state.purges.fetch_add(1, Ordering::Relaxed);
+        self.state.replace_engine(self.shared.settings);
+    }
+
+    /// `key` covers all that a reply without needs depends on. An audit looks at instances, so it passes replies by.
+    fn remembered(&self, key: Digest) -> Option<v1::CompileResponse> {
+        let remembered = self.shared.replies.get(&key).filter(|_| !self.state.audit.is_on())?;
+        let mut response = v1::CompileResponse::clone(&remembered);
+        response.instances.iter_mut().for_each(|instance| instance.set_cache(CacheOutcome::Memory));
+        self.state.ledger.count_served(Source::Memory, response.instances.len() as u32);
+        self.note_uses(&response);
+        Some(response)
+    }
+
+    /// `answered` tells apart the rounds of one request.
+    async fn work_out(
+        &self,
+        key: Digest,
+        answered: Digest,
+        work: impl FnOnce(&Arc<Engine>, &AtomicBool) -> Result<v1::CompileResponse> + Send + 'static,
+    ) -> Result<v1::CompileResponse> {
+        let tenant = self.clone();
+        let flight =
+            self.state.flights.join(Digester::new("round").digest(key).digest(answered).finish(), async move {
+                let response = Arc::new(tenant.on_pool(work).await?);
+                if response.needs.is_empty() && response.passes.is_empty() {
+                    tenant.shared.replies.insert(key, response.clone());
+                }
+                Ok(response)
+            });
+        let response = Arc::unwrap_or_clone(flight.await?);
+        self.note_uses(&response);
+        Ok(response)
+    }
+
+    fn note_uses(&self, response: &v1::CompileResponse) {
+        self.state.ledger.upkeep.note(|uses| {
+            uses.worlds.extend(response.world.iter().filter_map(|world| world.id.parse::<Digest>().ok()));
+            uses.instances.extend(response.instances.iter().filter_map(|instance| instance.id.parse::<Digest>().ok()));
+        });
+    }
+
+    pub(crate) async fn on_pool<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Arc<Engine>, &AtomicBool) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let Self { shared, state } = self.clone();
+        let work = move |cancelled: &AtomicBool| {
+            let result = work(&state.engine(), cancelled);
+            shared.keep_within_memory();
+            result
+        };
+        self.shared.pool.run(work).await
+    }
+}
