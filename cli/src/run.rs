@@ -1,6 +1,9 @@
 //! `inferry run`: interprets a call in this process, and reports what it did with its boxes and closures.
 
-use std::{path::PathBuf, sync::atomic::AtomicBool};
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use inferry_compiler::{Compiler, Context, Job, Stage, World};
 use inferry_ir::{
@@ -40,13 +43,13 @@ pub struct Arguments {
 
 struct Program {
     compiler: Compiler,
-    world: World,
+    world: Arc<World>,
     files: Vec<SourceFile>,
 }
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let program = Program::load(&arguments.files)?;
-    let call = parse_call(program.compiler.universe(), &program.world, &arguments.call).map_err(rejected)?;
+    let call = parse_call(program.compiler.universe(), &*program.world, &arguments.call).map_err(rejected)?;
     let (context, cancelled) = (&Context::default(), &AtomicBool::new(false));
     let job = Job { world: &program.world, context, answers: &(), cancelled };
     let stage = if arguments.compiled { Stage::Compiled } else { Stage::Written };
@@ -74,12 +77,12 @@ impl Program {
         let prelude = SourceFile { path: "prelude".to_owned(), text: PRELUDE.to_owned() };
         let files = paths.iter().map(|path| read(path)).collect::<Result<Vec<_>, _>>()?;
         let compiler = Compiler::default();
-        let extend = |parent: &World, SourceFile { path, text }: &SourceFile| {
+        let extend = |parent: &Arc<World>, SourceFile { path, text }: &SourceFile| {
             if path.ends_with(".sil") {
                 return Err(rejected(format!("{path}: SIL cannot be interpreted; have swiftc build it")));
             }
-            let definitions = parse_module(compiler.universe(), parent, path, text).map_err(rejected)?;
-            Ok(compiler.extend(parent, Digest::of(text.as_bytes()), &definitions))
+            let definitions = parse_module(compiler.universe(), &**parent, path, text).map_err(rejected)?;
+            Ok(Arc::new(compiler.extend(parent, Digest::of(text.as_bytes()), &definitions)))
         };
         let world = files.iter().try_fold(extend(compiler.root(), &prelude)?, |world, file| extend(&world, file))?;
         Ok(Self { compiler, world, files: files.into_iter().chain([prelude]).collect() })

@@ -65,6 +65,9 @@ pub struct DatabaseArgument {
 struct Process {
     #[command(flatten)]
     database: DatabaseArgument,
+    /// Also serves /healthz, /readyz and /metrics here, with no TLS and no token. They show nothing of any tenant's.
+    #[arg(long, value_name = "ADDR")]
+    probes: Option<SocketAddr>,
     /// How many requests are worked on at once.
     #[arg(long, value_name = "COUNT", default_value_t = Settings::default().threads)]
     threads: NonZero<usize>,
@@ -161,7 +164,7 @@ pub async fn work(arguments: WorkerArguments) -> Result<(), Failure> {
 }
 
 async fn run(listen: SocketAddr, process: Process, role: &str, fleet: Option<Fleet>) -> Result<(), Failure> {
-    let Process { database, threads, memory, cache_size, audit, tls_cert, tls_key, client_ca, limits: most } = process;
+    let Process { database, probes, threads, memory, cache_size, audit, tls_cert, tls_key, client_ca, limits: most } = process;
     let (steps, bytes) = (most.max_steps, u64::from(most.max_request_memory) << 20);
     let limits = Limits { nesting: most.max_nesting, instructions: most.max_instructions, steps, bytes };
     let settings =
@@ -188,6 +191,7 @@ async fn run(listen: SocketAddr, process: Process, role: &str, fleet: Option<Fle
     );
     let parts = Parts { database, worker: worker.clone(), fleet, quotas, tls };
     let server = listener.prepare(parts).await.map_err(Failure::of("cannot start"))?;
+    probes.map_or(Ok(()), |address| server.serve_probes(address)).map_err(Failure::of("cannot serve probes"))?;
 
     let watch = |kind| signal(kind).map_err(Failure::of("cannot watch for signals"));
     let (mut terminate, mut interrupt) = (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?);

@@ -261,7 +261,7 @@ impl Compiler {
                 return Err(applied.as_loop(job.context));
             }
             let earlier = compiled.earlier.into_iter().chain([compiled.instance]).collect();
-            compiled = Compiled { earlier, ..self.result(job, id, goal, statistics)? };
+            compiled = Compiled { earlier, remarks: compiled.remarks, ..self.result(job, id, goal, statistics)? };
         }
         Ok(compiled)
     }

@@ -31,8 +31,14 @@ export function chart(description, times, series, format, top) {
     height: 180,
     cursor: { y: false, drag: { x: false } },
     scales: { y: { range: (_plot, _least, most) => [0, top ?? (most > 0 ? most * 1.1 : 1)] } },
-    axes: [{ ...axis, space: 80 }, { ...axis, size: 64, values: (_, values) => values.map(format) }],
-    series: [{ label: "time", value: (_, time) => (time === null ? "" : new Date(time * 1000).toLocaleTimeString("sv")) }, ...lines],
+    axes: [
+      { ...axis, space: 80 },
+      { ...axis, size: 64, values: (_, values) => values.map(format) },
+    ],
+    series: [
+      { label: "time", value: (_, time) => (time === null ? "" : new Date(time * 1000).toLocaleTimeString("sv")) },
+      ...lines,
+    ],
   };
   const plot = new uPlot(options, [times, ...series.map(([, values]) => values)], target);
   const observer = new ResizeObserver(() => {
@@ -47,6 +53,10 @@ export function chart(description, times, series, format, top) {
 /** @param {number} start @param {number} length Both as shares of the whole. @param {number} series */
 export function bar(start, length, series) {
   const filled = box("");
-  Object.assign(filled.style, { left: `${100 * start}%`, width: `${100 * length}%`, background: `var(--series-${series})` });
+  Object.assign(filled.style, {
+    left: `${100 * start}%`,
+    width: `${100 * length}%`,
+    background: `var(--series-${series})`,
+  });
   return box("track", filled);
 }

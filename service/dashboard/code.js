@@ -2,7 +2,8 @@
 
 import { box, element, span } from "./elements.js";
 
-const KEYWORDS = "function|end|return|goto|branch|phi|pi|phic|upsilon|invoke|as|new|enter|leave|unreachable|opaque|copy|where";
+const KEYWORDS =
+  "function|end|return|goto|branch|phi|pi|phic|upsilon|invoke|as|new|enter|leave|unreachable|opaque|copy|where";
 
 const TOKEN = new RegExp(
   [
@@ -32,6 +33,9 @@ const EDITS = { "+": "inserted", "-": "erased", "~": "changed" };
 
 /** Code, or a pass's edits to it. @param {string} text */
 export function listing(text) {
-  const lines = text.trimEnd().split("\n").map((line) => box(EDITS[line.charAt(0)] ?? "", ...highlight(line || " ")));
+  const lines = text
+    .trimEnd()
+    .split("\n")
+    .map((line) => box(EDITS[line.charAt(0)] ?? "", ...highlight(line || " ")));
   return element("pre", { tabIndex: 0 }, ...lines);
 }

@@ -2,11 +2,11 @@
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag @param {Partial<HTMLElementTagNameMap[Tag]>} properties @param {Content[]} children
+ * @param {Tag} tag @param {object} properties @param {Content[]} children
  */
 export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...present(children));
+  const made = document.createElement(tag);
+  Object.assign(made, properties).append(...present(children));
   return made;
 }
 
@@ -36,7 +36,8 @@ export const failure = (error) =>
   element("pre", { className: "error", role: "alert" }, error instanceof Error ? error.message : String(error));
 
 /** @param {string} title @param {Content[]} children */
-export const card = (title, ...children) => element("section", {}, title !== "" && element("h2", {}, title), ...children);
+export const card = (title, ...children) =>
+  element("section", {}, title !== "" && element("h2", {}, title), ...children);
 
 /** @param {Content} title @param {Content[]} beside */
 export const heading = (title, ...beside) => box("row spread", element("h1", {}, title), ...beside);
@@ -44,12 +45,18 @@ export const heading = (title, ...beside) => box("row spread", element("h1", {},
 /** @param {[name: string, value: Content][]} entries @param {string} [className] */
 export function facts(entries, className = "") {
   const known = entries.filter(([, value]) => value);
-  return element("dl", { className }, ...known.map(([name, value]) => box("", element("dt", {}, name), element("dd", {}, value))));
+  return element(
+    "dl",
+    { className },
+    ...known.map(([name, value]) => box("", element("dt", {}, name), element("dd", {}, value))),
+  );
 }
 
 /** @param {string} label @param {[name: string, path: string, isCurrent: boolean][]} choices */
 export function tabs(label, choices) {
-  const links = choices.map(([name, path, isCurrent]) => Object.assign(link(path, name), { ariaCurrent: isCurrent ? "page" : null }));
+  const links = choices.map(([name, path, isCurrent]) =>
+    Object.assign(link(path, name), { ariaCurrent: isCurrent ? "page" : null }),
+  );
   return element("nav", { ariaLabel: label }, ...links);
 }
 
@@ -60,8 +67,14 @@ export function tabs(label, choices) {
  */
 export function table(rows, whenEmpty, columns) {
   if (!rows?.length) return empty(whenEmpty);
-  const head = element("tr", {}, ...columns.map(([title, , className = ""]) => element("th", { className, scope: "col" }, title)));
-  const body = rows.map((row) => element("tr", {}, ...columns.map(([, cell, className = ""]) => element("td", { className }, cell(row)))));
+  const head = element(
+    "tr",
+    {},
+    ...columns.map(([title, , className = ""]) => element("th", { className, scope: "col" }, title)),
+  );
+  const body = rows.map((row) =>
+    element("tr", {}, ...columns.map(([, cell, className = ""]) => element("td", { className }, cell(row)))),
+  );
   return element("table", {}, element("thead", {}, head), element("tbody", {}, ...body));
 }
 
@@ -70,7 +83,11 @@ export const words = (name, prefix) => name.replace(prefix, "").replaceAll("_", 
 
 /** @param {Located} located */
 export function place({ file, line }) {
-  return element("span", { className: "faint", title: file ?? "" }, file ? `${file.split("/").pop()}:${line ?? 0}` : "");
+  return element(
+    "span",
+    { className: "faint", title: file ?? "" },
+    file ? `${file.split("/").pop()}:${line ?? 0}` : "",
+  );
 }
 
 /** @type {Record<string, string>} */

@@ -20,7 +20,12 @@ let refresh = 0;
 /** @param {Refusal} refusal @returns {Content[]} */
 function signIn(refusal) {
   const input = element("input", { type: "password", required: true, size: 40, autocomplete: "off" });
-  const form = element("form", { className: "row" }, element("label", {}, "Token ", input), element("button", {}, "Sign in"));
+  const form = element(
+    "form",
+    { className: "row" },
+    element("label", {}, "Token ", input),
+    element("button", {}, "Sign in"),
+  );
   form.onsubmit = (event) => {
     event.preventDefault();
     setToken(input.value.trim());
@@ -32,7 +37,10 @@ function signIn(refusal) {
 /** @param {unknown} error @returns {Content[]} */
 function problem(error) {
   if (error instanceof Refusal && error.reason === "UNAUTHENTICATED") return signIn(error);
-  return [heading("This view cannot be shown", element("button", { onclick: () => show(false) }, "Try again")), card("", failure(error))];
+  return [
+    heading("This view cannot be shown", element("button", { onclick: () => show(false) }, "Try again")),
+    card("", failure(error)),
+  ];
 }
 
 /** @param {boolean} isRefresh */
@@ -41,7 +49,8 @@ async function show(isRefresh) {
   clearTimeout(refresh);
   const [path = "", query] = location.hash.replace(/^#\/?/, "").split("?");
   const [name, ...parts] = (path || "overview").split("/");
-  for (const link of document.querySelectorAll("header nav a")) link.ariaCurrent = link.getAttribute("href") === `#/${name}` ? "page" : null;
+  for (const link of document.querySelectorAll("header nav a"))
+    link.ariaCurrent = link.getAttribute("href") === `#/${name}` ? "page" : null;
   main.ariaBusy = "true";
   const view = VIEWS.get(name ?? "") ?? (async () => [heading("There is no such view"), empty("Choose one above.")]);
   const content = await view(parts, new URLSearchParams(query)).catch(problem);
@@ -62,4 +71,6 @@ signOut.onclick = () => {
   show(false);
 };
 addEventListener("hashchange", () => show(false));
+// A chart is drawn in the colours of its time.
+matchMedia("(prefers-color-scheme: dark)").onchange = () => main.querySelector("canvas") && show(true);
 show(false);

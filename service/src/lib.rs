@@ -109,6 +109,14 @@ impl Listener {
 }
 
 impl Server {
+    /// Also serves the probes and metrics on a port of their own, without TLS, for callers that have no certificate.
+    pub fn serve_probes(&self, address: SocketAddr) -> Result<(), Error> {
+        let incoming = TcpIncoming::bind(address).map_err(|error| Error::Bind(address, error))?;
+        let routes = pages::routes().with_state(self.front.clone());
+        tokio::spawn(tonic::transport::Server::builder().accept_http1(true).serve_with_incoming(routes, incoming));
+        Ok(())
+    }
+
     /// Serves until `stop` ends and the requests in flight have finished or run out of time.
     pub async fn run(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let Self { listener: Listener { incoming, .. }, front, tls } = self;

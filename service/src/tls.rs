@@ -45,6 +45,10 @@ impl Tls {
         // The parser's own error may quote the key.
         let key = PrivateKeyDer::from_pem_slice(&identity.key)
             .map_err(|_| unusable("the key")(&"it is no private key in PEM"))?;
+        #[expect(
+            deprecated,
+            reason = "it lacks post-quantum key exchange, but it is the one that tonic and sqlx are built with"
+        )]
         let provider = Arc::new(ring::default_provider());
         let verifier = match client_authorities {
             None => WebPkiClientVerifier::no_client_auth(),

@@ -5,7 +5,7 @@ use std::{
     path::Path,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU8, Ordering},
     },
     time::Duration,
 };
@@ -38,7 +38,14 @@ pub(crate) enum Pool {
 #[derive(Clone)]
 pub struct Database {
     pub(crate) pool: Pool,
-    is_up: Arc<AtomicBool>,
+    health: Arc<Health>,
+}
+
+#[derive(Default)]
+struct Health {
+    is_down: AtomicBool,
+    /// For how many more good pings any connection in the pool may be one that an outage has cut.
+    doubt: AtomicU8,
 }
 
 /// Compiles `$work` once for each kind of database, which keeps it typed where sqlx's `Any` driver would not.
@@ -56,8 +63,9 @@ pub(crate) use on_either;
 impl Database {
     /// Opens `postgres://...` or `sqlite://PATH`. Any number of processes may do so at once.
     pub async fn open(url: &str) -> Result<Self> {
+        let health = Arc::<Health>::default();
         let pool = match url.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => open_postgres(url.parse()?).await,
+            Some(("postgres" | "postgresql", _)) => open_postgres(url.parse()?, health.clone()).await,
             Some(("sqlite", path)) if !path.is_empty() => open_sqlite(Path::new(path)).await.map(Pool::Sqlite),
             _ => Err(Error::Scheme),
         };
@@ -65,7 +73,7 @@ impl Database {
             Err(Error::Migration(MigrateError::VersionMissing(found))) => {
                 Err(Error::NewerSchema { found, known: MIGRATIONS.len() })
             }
-            pool => Ok(Self { pool: pool?, is_up: Arc::new(true.into()) }),
+            pool => Ok(Self { pool: pool?, health }),
         }
     }
 
@@ -80,14 +88,19 @@ impl Database {
     /// Finds out whether the database answers. From a failed ping to the next good one, all else fails at once.
     pub async fn ping(&self) -> bool {
         if let Pool::Postgres(_, pool) = &self.pool {
-            let ping = || tokio::time::timeout(PING_PATIENCE, async { pool.acquire().await?.ping().await });
-            self.is_up.store(matches!(ping().await, Ok(Ok(()))), Ordering::Relaxed);
+            let ping = tokio::time::timeout(PING_PATIENCE, async { pool.acquire().await?.ping().await });
+            let (is_down, doubt) = (!matches!(ping.await, Ok(Ok(()))), &self.health.doubt);
+            doubt.store(
+                if is_down { u8::MAX } else { doubt.load(Ordering::Relaxed).saturating_sub(1) },
+                Ordering::Relaxed,
+            );
+            self.health.is_down.store(is_down, Ordering::Relaxed);
         }
         self.is_up()
     }
 
     pub fn is_up(&self) -> bool {
-        self.is_up.load(Ordering::Relaxed)
+        !self.health.is_down.load(Ordering::Relaxed)
     }
 
     /// Waits for the connections to close. Nothing may be asked afterwards.
@@ -106,16 +119,17 @@ fn migrator() -> Migrator {
     Migrator::with_migrations(migrations.collect())
 }
 
-async fn open_postgres(options: PgConnectOptions) -> Result<Pool> {
+async fn open_postgres(options: PgConnectOptions, health: Arc<Health>) -> Result<Pool> {
     // A pool would retry until it timed out, and not say why. The migrator takes an advisory lock.
     let mut connection = PgConnection::connect_with(&options).await?;
     migrator().run(&mut connection).await?;
     connection.close().await?;
     // A connection that was just in use is trusted, which halves the round trips of a lookup.
     let pool = PgPoolOptions::new().acquire_timeout(PATIENCE).min_connections(2).test_before_acquire(false);
-    let pool = pool.before_acquire(|connection, state| {
+    let pool = pool.before_acquire(move |connection, state| {
+        let is_doubted = health.doubt.load(Ordering::Relaxed) > 0;
         Box::pin(async move {
-            if state.idle_for > Duration::from_secs(1) {
+            if is_doubted || state.idle_for > Duration::from_secs(1) {
                 connection.ping().await?;
             }
             Ok(true)

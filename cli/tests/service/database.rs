@@ -68,6 +68,10 @@ impl Database {
         Self { url: url.into(), folder }
     }
 
+    pub async fn open(&self) -> inferry_store::SharedStore {
+        inferry_store::Database::open(&self.url).await.unwrap().store(inferry_worker::DEFAULT_TENANT)
+    }
+
     pub fn rows(&self, sql: &str) -> Vec<Vec<String>> {
         query(&self.url, sql)
     }

@@ -5,10 +5,7 @@ mod generated;
 #[path = "../../../compiler/tests/compiler/programs.rs"]
 mod programs;
 
-use std::{
-    sync::{Arc, Mutex},
-    thread,
-};
+use std::{sync::Mutex, thread};
 
 use fastrand::Rng;
 use inferry_proto::v1::{self, CacheOutcome};
@@ -36,8 +33,8 @@ fn from_nothing(modules: &[String], request: &Value) -> Result<Vec<u8>, String> 
     let mut request = request.clone();
     (request["world"], request["files"]) = (json!(""), modules.iter().map(|text| file(text)).collect());
     let response = RUNTIME.block_on(async {
-        let worker = Worker::start(Arc::new(inferry_store::Discard), Settings::default()).await?;
-        worker.compile(serde_json::from_value(request).unwrap(), Default::default()).await
+        let worker = Worker::new(None, Settings::default(), Default::default());
+        worker.tenant("any").await?.compile(serde_json::from_value(request).unwrap(), Default::default()).await
     });
     response.map(|it| without_outcomes(it).encode_to_vec()).map_err(|error| error.reason.name().to_owned())
 }

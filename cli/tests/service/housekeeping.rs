@@ -160,7 +160,7 @@ fn an_audit_finds_a_wrong_hit_and_no_right_one() {
 
     // What a fault in the compiler might write: a well-formed claim that the old code holds in the new world.
     RUNTIME.block_on(async {
-        let store = inferry_store::open(&database.url).await.unwrap();
+        let store = database.open().await;
         let key = store.instance(stale).await.unwrap().unwrap().key;
         let claim = Validity { instance: stale, key, world: new.id.parse().unwrap(), first_age: 2, age: 3 };
         store.save(&Findings { validities: vec![claim], ..Findings::default() }).await.unwrap();

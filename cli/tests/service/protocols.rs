@@ -32,7 +32,7 @@ fn curl(server: &Server, path: &str, content_type: &str, data: &str) -> Command 
 }
 
 fn listing_of(json: &str) -> String {
-    inferry_service::listing(&serde_json::from_str(json).unwrap()).unwrap()
+    inferry_service::listing(serde_json::from_str(json).unwrap()).unwrap()
 }
 
 #[test]
@@ -113,8 +113,8 @@ fn the_openapi_document_is_whole_and_its_routes_exist() {
     }
     let paths = document["paths"].as_object().unwrap();
     assert!(paths.contains_key("/v1/compile"));
-    for (path, operations) in paths {
-        let (verb, operation) = operations.as_object().unwrap().iter().next().unwrap();
+    let operations = paths.iter().flat_map(|(path, it)| it.as_object().unwrap().iter().map(move |it| (path, it)));
+    for (path, (verb, operation)) in operations {
         let request = if verb == "get" {
             server.get(&format!("{path}?unknown=1"))
         } else {
@@ -134,4 +134,17 @@ fn the_docs_list_every_reason_with_its_statuses() {
         let row = docs.lines().find(|line| line.starts_with(&start));
         assert!(row.is_some_and(|row| row.contains(&format!("| {} |", reason.http_status()))), "{reason:?}");
     }
+}
+
+#[test]
+fn schemathesis_finds_no_fault() {
+    let (database, folder) = (Database::sqlite(), tempfile::TempDir::new().unwrap());
+    let server = Server::start(&database);
+    let examples = std::env::var("INFERRY_TEST_EXAMPLES").unwrap_or("5".to_owned());
+    let mut command = Command::new(crate::server::tool("schemathesis"));
+    command.args(["run", &format!("{}/openapi.json", server.url), "--seed=1", "--max-examples", &examples]);
+    // A request that fits the schema may still name a world that is not there, or hold text that does not parse.
+    command.args(["--exclude-checks=positive_data_acceptance", "--phases=fuzzing", "--suppress-health-check=all"]);
+    let output = command.current_dir(&folder).env("NO_PROXY", "127.0.0.1").output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
 }

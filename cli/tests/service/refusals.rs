@@ -1,10 +1,5 @@
 //! Bad requests get a clear error with the right status, and the server goes on.
 
-use std::{
-    io::{BufRead, BufReader, Write},
-    net::TcpStream,
-};
-
 use inferry_proto::v1;
 use prost::Message;
 use serde_json::json;
@@ -80,14 +75,16 @@ fn no_corruption_of_a_request_is_the_servers_fault() {
 }
 
 #[test]
-fn a_body_past_the_limit_is_refused_before_it_is_sent() {
+fn a_client_with_another_format_is_told_both() {
     let database = Database::sqlite();
     let server = Server::start(&database);
-    let mut stream = TcpStream::connect(server.url.trim_start_matches("http://")).unwrap();
-    let length = inferry_service::MAX_BODY_BYTES + 1;
-    write!(stream, "POST /v1/worlds HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n").unwrap();
-    let status = BufReader::new(stream).lines().next().unwrap().unwrap();
-    assert_eq!(status, "HTTP/1.1 413 Payload Too Large");
+    let message = refusal(server.get("/v1/refs").header("inferry-format", "7"), 400, "FORMAT_MISMATCH");
+    assert!(message.contains("format 7") && message.contains("format 1"), "{message}");
+    server.stop();
+    database.rows("UPDATE _sqlx_migrations SET version = 9");
+    let output = crate::server::inferry().args(["token", "list", "--database", &database.url]).output().unwrap();
+    let message = String::from_utf8(output.stderr).unwrap();
+    assert!(message.contains("version 9") && message.contains("up to version 1"), "{message}");
 }
 
 #[test]

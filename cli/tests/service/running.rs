@@ -24,7 +24,11 @@ fn compiled_code_gives_the_same_and_makes_no_closure() {
 fn a_fault_is_named_with_its_lines_before_and_after_compilation() {
     let cases: [(&str, &str, &[&str]); 5] = [
         ("    release %total\n", "", &["leak of Box(42)", "alloc_box Int64", "made here"]),
-        ("    return %sum + %x", "    release %total\n    return %sum + %x", &["double release of Box(42)", "freed here"]),
+        (
+            "    return %sum + %x",
+            "    release %total\n    return %sum + %x",
+            &["double release of Box(42)", "freed here"],
+        ),
         ("    retain %f\n", "", &["use after release of"]),
         ("    store_box %total, 0\n", "", &["load before any store", "a.ir:6"]),
         ("accumulate(21)", "accumulate(div(1, 0))", &["the call threw DivideError"]),
@@ -39,7 +43,7 @@ fn a_fault_is_named_with_its_lines_before_and_after_compilation() {
 
 #[test]
 fn a_run_that_cannot_start_or_end_says_why() {
-    let endless = "function main()\nagain:\n goto again\nend";
+    let endless = "function main()\n goto again\nagain:\n goto again\nend";
     for (text, arguments, part) in [
         (endless, &["run", "--steps", "1000"][..], "1000 steps"),
         (endless, &["run", "--call", "main"], "expected a call"),

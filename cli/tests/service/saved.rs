@@ -14,7 +14,7 @@ use crate::{
 
 /// Neither needs the prelude, which may change without any format doing so.
 const WIRE_MODULE: &str = "struct Cell; x::Int64 end\nconst K = 1234\nget(%c::Cell) = mul_int(%c.x, K)";
-const TEXT_MODULE: &str = "top(%x) = get(new Cell(%x))";
+const TEXT_MODULE: &str = "function top(%x); %c = new Cell(%x); return get(%c); end";
 
 fn save(path: &Path) {
     let database = Database::sqlite();

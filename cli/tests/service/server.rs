@@ -32,6 +32,43 @@ pub fn stdout_of(command: &mut Command) -> String {
     String::from_utf8(stdout).unwrap()
 }
 
+pub fn in_repository(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// The path of a program that is installed if need be.
+pub fn tool(name: &str) -> String {
+    stdout_of(Command::new(in_repository("scripts/tool")).arg(name)).trim_end().to_owned()
+}
+
+/// Waits for something that must happen, but not by any time that a test could rely on.
+#[track_caller]
+pub fn eventually(mut holds: impl FnMut() -> bool) {
+    let wait = || std::thread::sleep(Duration::from_millis(50));
+    assert!((0..2400).any(|_| holds() || (wait(), false).1), "it never happened");
+}
+
+/// Compiling it would take for ever, since each level doubles the instances.
+pub fn endless_program() -> String {
+    let level = |at| format!("f{at}(%x) = f{0}((%x, 1)) + f{0}((%x, 1.5))\n", at + 1);
+    (0..60).map(level).collect::<String>() + "f60(%x) = 1\ncompile f0(Int64)"
+}
+
+/// A process that is killed when this is dropped.
+pub struct Helper(pub Child);
+
+impl Drop for Helper {
+    fn drop(&mut self) {
+        _ = self.0.kill();
+        _ = self.0.wait();
+    }
+}
+
+/// For a program that cannot be told to pick a port and name it.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 pub fn file(text: &str) -> Value {
     json!({ "path": "test.ir", "text": text })
 }
@@ -39,7 +76,7 @@ pub fn file(text: &str) -> Value {
 /// Dropping it kills the process with no warning.
 pub struct Server {
     process: Child,
-    client: Client,
+    pub client: Client,
     pub url: String,
 }
 
@@ -49,8 +86,17 @@ impl Server {
     }
 
     pub fn start_with(configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+        Self::spawn("serve", "127.0.0.1:0", configure)
+    }
+
+    /// `options` are split at spaces.
+    pub fn process(kind: &str, address: &str, database: &str, options: &str) -> Self {
+        Self::spawn(kind, address, |command| command.args(["--database", database]).args(options.split_whitespace()))
+    }
+
+    pub fn spawn(kind: &str, address: &str, configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let mut command = inferry();
-        configure(command.args(["serve", "--listen", "127.0.0.1:0"]).stdout(Stdio::piped()));
+        configure(command.args([kind, "--listen", address]).stdout(Stdio::piped()));
         let client = Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap();
         let mut server = Self { process: command.spawn().unwrap(), client, url: String::new() };
         let mut line = String::new();
@@ -59,10 +105,25 @@ impl Server {
         server
     }
 
+    pub fn signal(&self, name: &str) {
+        stdout_of(Command::new("sh").args(["-c", r#"kill -"$1" "$0""#, &self.process.id().to_string(), name]));
+    }
+
     /// Sends SIGTERM, and waits for a clean exit.
     pub fn stop(mut self) {
-        stdout_of(Command::new("sh").args(["-c", r#"kill -TERM "$0""#, &self.process.id().to_string()]));
+        self.signal("TERM");
         assert!(self.process.wait().unwrap().success());
+    }
+
+    pub fn address(&self) -> String {
+        self.url.split_once("://").unwrap().1.to_owned()
+    }
+
+    /// The most memory that it has had.
+    pub fn peak_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        kib.trim_end_matches("kB").trim().parse::<u64>().unwrap() >> 10
     }
 
     pub fn get(&self, path: &str) -> RequestBuilder {

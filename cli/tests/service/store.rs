@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
 use inferry_ir::Digest;
-use inferry_store::{Findings, Grounds, InstanceKey, InstanceRow, Packed, ReadsRow, Upload, Validity, WorldRow, open};
+use inferry_store::{Findings, Grounds, InstanceKey, InstanceRow, Packed, ReadsRow, Upload, Validity, WorldRow};
 
 use crate::database::{Database, RUNTIME, on_both_databases};
 
@@ -20,8 +20,8 @@ fn digest(number: u32) -> Digest {
 }
 
 fn replicas_migrate_at_once(database: &Database) {
-    for store in RUNTIME.block_on(join_all((0..8).map(|_| open(&database.url)))) {
-        RUNTIME.block_on(store.unwrap().ping()).unwrap();
+    for store in RUNTIME.block_on(join_all((0..8).map(|_| database.open()))) {
+        assert_eq!(RUNTIME.block_on(store.refs(None)).unwrap(), []);
     }
 }
 
@@ -31,7 +31,7 @@ fn a_failed_upload_stores_nothing(database: &Database) {
         hints: vec![(digest(2), digest(1))],
         worlds: vec![WorldRow { id: digest(3), parent: Digest::default(), module: digest(4), age: 1 }],
     };
-    RUNTIME.block_on(async { open(&database.url).await.unwrap().upload(&upload).await }).unwrap_err();
+    RUNTIME.block_on(async { database.open().await.upload(&upload).await }).unwrap_err();
     assert_eq!(["modules", "hints", "worlds"].map(|table| database.count(table)), [0; 3]);
 }
 
@@ -49,7 +49,7 @@ fn a_long_chain_is_stored_whole(database: &Database) {
         worlds: (1..=14_000).rev().map(world).collect(),
     };
     RUNTIME.block_on(async {
-        let store = open(&database.url).await.unwrap();
+        let store = database.open().await;
         store.upload(&upload).await.unwrap();
         store.upload(&upload).await.unwrap();
         assert_eq!(store.lineage(digest(14_000), u32::MAX).await.unwrap(), upload.worlds);
@@ -73,7 +73,7 @@ fn an_instance_that_is_known_to_hold_hides_the_others(database: &Database) {
         ..Findings::default()
     };
     RUNTIME.block_on(async {
-        let store = open(&database.url).await.unwrap();
+        let store = database.open().await;
         store.save(&findings).await.unwrap();
         let candidates = async |world| {
             let found = store.candidates(key.digest, world, 10).await.unwrap().into_iter();

@@ -14,16 +14,11 @@ use serde_json::json;
 use crate::{
     command_line::folder_with,
     database::Database,
-    server::{Server, inferry, refusal, stdout_of},
+    server::{Server, in_repository, inferry, refusal, stdout_of, tool},
 };
 
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
 /// Where Swift is. Tests that run at once must not each install it.
-static SWIFT: LazyLock<PathBuf> =
-    LazyLock::new(|| stdout_of(Command::new(in_repository("scripts/tool")).arg("swift")).trim_end().into());
+static SWIFT: LazyLock<PathBuf> = LazyLock::new(|| tool("swift").into());
 
 fn script(name: &str) -> Command {
     LazyLock::force(&SWIFT);
@@ -47,7 +42,10 @@ fn programs_print_the_same_and_a_call_that_stays_has_a_remark() {
         while let Some((path, is_hard)) = next() {
             let locations = ["errors", "accessors"].iter().any(|name| path.file_stem().unwrap() == *name);
             let mut command = script("roundtrip");
-            command.args(locations.then_some("--locations")).arg(&path).args([env!("CARGO_BIN_EXE_inferry"), "compile"]);
+            command
+                .args(locations.then_some("--locations"))
+                .arg(&path)
+                .args([env!("CARGO_BIN_EXE_inferry"), "compile"]);
             let output = command.output().unwrap();
             let text = String::from_utf8_lossy(&output.stdout);
             let is_explained = is_hard && output.status.code() == Some(2) && text.contains("remark: ");
@@ -70,7 +68,8 @@ fn swiftc_accepts_what_becomes_of_sil_written_by_hand() {
 #[test]
 fn a_cycle_is_reported_at_the_lines_of_the_swift_source() {
     for (name, lines) in [("direct_cycle.swift", &["3", "5"][..]), ("mutual_cycle.swift", &["4", "3", "2", "5"])] {
-        let sil = stdout_of(script("emit").arg("--locations").arg(in_repository("sil/tests/swift/rejected").join(name)));
+        let sil =
+            stdout_of(script("emit").arg("--locations").arg(in_repository("sil/tests/swift/rejected").join(name)));
         let folder = folder_with(&[("in.sil", sil.as_bytes())]);
         let output = inferry().args(["compile", "in.sil"]).current_dir(&folder).output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
@@ -95,7 +94,8 @@ fn an_edit_redoes_only_what_inlines_it_even_after_a_restart() {
     let from = |sil: &v1::SilModule, cache| {
         sil.functions.iter().filter(|it| it.cache() == cache).map(|it| it.name.clone()).collect::<Vec<_>>()
     };
-    let alone = stdout_of(inferry().args(["compile", "m.sil"]).current_dir(&folder_with(&[("m.sil", edited.as_bytes())])));
+    let alone =
+        stdout_of(inferry().args(["compile", "m.sil"]).current_dir(&folder_with(&[("m.sil", edited.as_bytes())])));
     for database in [Database::sqlite(), Database::postgres()] {
         let server = Server::start(&database);
         let cold = compile(&server, &first);
@@ -118,6 +118,7 @@ fn a_request_that_is_not_one_sound_file_is_refused() {
     for request in [json!({ "files": [sil, sil] }), json!({ "files": [sil], "signature": { "text": "f()" } })] {
         assert!(refusal(server.post_json("/v1/compile", &request), 400, "MALFORMED_REQUEST").contains("give it alone"));
     }
-    let raw = refusal(server.post("/v1/compile", "text/plain", "// No name says so.\nsil_stage raw"), 400, "INVALID_MODULE");
+    let raw =
+        refusal(server.post("/v1/compile", "text/plain", "// No name says so.\nsil_stage raw"), 400, "INVALID_MODULE");
     assert!(raw.contains("only canonical SIL") && raw.contains(":2:"), "{raw}");
 }

@@ -57,13 +57,18 @@ impl TraceService for Receiver {
 
 /// What a server with this setting exports for one compile, by the time that it has stopped.
 fn spans_with(variable: &str, value: &str) -> Vec<Span> {
+    spans_of((variable, value), "f(%x::Int64) = %x + 1", "")
+}
+
+fn spans_of((variable, value): (&str, &str), program: &str, detail: &str) -> Vec<Span> {
     let (receiver, database) = (Receiver::default(), Database::sqlite());
     let server = Server::start_with(|command| {
         command.args(["--database", &database.url]).env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.listen());
         command.env(variable, value).env("NO_PROXY", "127.0.0.1")
     });
     let traceparent = format!("00-{:x}-{:x}-01", u128::from_be_bytes(TRACE), u64::from_be_bytes(CALLER));
-    let request = server.post("/v1/compile", "text/plain", "f(%x::Int64) = %x + 1").header("traceparent", traceparent);
+    let request = server.post("/v1/compile", "text/plain", program).header("traceparent", traceparent);
+    let request = request.header("inferry-trace-detail", detail);
     assert_eq!(request.send().unwrap().status(), 200);
     server.stop();
     receiver.0.lock().unwrap().clone()
@@ -89,4 +94,30 @@ fn one_trace_runs_from_the_caller_through_each_pass() {
 #[test]
 fn a_disabled_sdk_exports_nothing() {
     assert_eq!(spans_with("OTEL_SDK_DISABLED", "true"), []);
+}
+
+#[test]
+fn a_large_request_has_few_spans_unless_it_asks_for_all() {
+    let program = |count: usize| (0..count).map(|at| format!("f{at}(%x::Int64) = %x + {at}\n")).collect::<String>();
+    let count = |spans: &[Span], name: &str| spans.iter().filter(|span| span.name == name).count();
+    let brief = spans_of(("OTEL_SERVICE_NAME", "test"), &program(3000), "");
+    assert!(brief.len() < 500, "{}", brief.len());
+    assert_eq!((count(&brief, "instance"), count(&brief, "other instances"), count(&brief, "infer")), (32, 1, 33));
+    let full = spans_of(("OTEL_SERVICE_NAME", "test"), &program(1000), "full");
+    assert_eq!(count(&full, "instance"), 1000);
+    assert!(count(&full, "infer instance") > 1000 && count(&full, "simplify instance") > 1000);
+}
+
+#[test]
+fn a_collector_that_never_answers_holds_nothing_up() {
+    let (silent, database) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Database::sqlite());
+    let server = Server::start_with(|command| {
+        command.args(["--database", &database.url]).env("OTEL_BSP_MAX_QUEUE_SIZE", "8").env("INFERRY_LOG", "off");
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", silent.local_addr().unwrap())).env("NO_PROXY", "127.0.0.1")
+    });
+    for number in 0..50 {
+        let request = server.post("/v1/compile", "text/plain", format!("f() = {number}")).header("request-timeout", "9");
+        assert_eq!(request.send().unwrap().status(), 200);
+    }
+    server.stop();
 }

@@ -54,6 +54,7 @@ include("rebuild/locations.jl")
 include("needs.jl")
 include("compile.jl")
 include("batch.jl")
+include("findings.jl")
 include("api.jl")
 include("precompile.jl")
 

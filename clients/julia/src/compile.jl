@@ -4,7 +4,7 @@
 const MAX_ROUNDS = 1000
 
 struct Query
-    # A signature or a `MethodInstance`; for a batch, a `Vector{Any}` of signatures.
+    # A signature or a `MethodInstance`; for a batch, a `Vector{Any}` of signatures; or `nothing`.
     target::Any
     context::Union{Context,Nothing}
     counter::UInt
@@ -51,24 +51,33 @@ end
 compile(query::Query) = recovering(() -> compile_once(query))
 
 function compile_once(query::Query)
-    (; session, snapshot, message) = prepare(query, COMPILE_REQUEST) do out, encoder
+    prepared, reply = try
+        converse(identity, query, "/v1/compile")
+    catch err
+        outcome = err isa InferryError ? refused_outcome(query, err) : err
+        outcome isa Vector{Any} ? (return outcome) : rethrow()
+    end
+    return @lock LOCK results(prepared.session, prepared.snapshot, reply, query.output)
+end
+
+"""
+Posts `wrap(compile_request)` until the reply has no needs, which every such reply has in the same field. Returns the
+request and the last reply.
+"""
+@inline function converse(wrap, query::Query, route::String)
+    prepared = prepare(query, COMPILE_REQUEST) do out, encoder
         target = query.target
+        target === nothing && return
         target isa MethodInstance && put_present!(out, COMPILE_REQUEST.method, method!(encoder, target.def::Method))
         put_signature!(out, COMPILE_REQUEST.signature, encoder, target isa MethodInstance ? target.specTypes : target)
     end
+    (; session, snapshot, message) = prepared
     for _ in 1:MAX_ROUNDS
-        reply = try
-            post(session.server, "/v1/compile", message)
-        catch err
-            outcome = err isa InferryError ? refused_outcome(query, err) : err
-            outcome isa Vector{Any} ? (return outcome) : rethrow()
-        end
-        @lock LOCK begin
-            needs = contents(reply, COMPILE_RESPONSE.needs)
-            isempty(needs) && return results(session, snapshot, reply, query.output)
-            for need in needs
-                put_answer!(message, COMPILE_REQUEST.answers, session, snapshot, need)
-            end
+        reply = post(session.server, route, wrap(message))
+        needs = contents(reply, COMPILE_RESPONSE.needs)
+        isempty(needs) && return prepared, reply
+        @lock LOCK for need in needs
+            put_answer!(message, COMPILE_REQUEST.answers, session, snapshot, need)
         end
     end
     too_many_rounds()

@@ -1,7 +1,7 @@
 # What a tool changes about compilation, kept in the form in which each request sends it.
 
 """
-    Context(; primitives, not_primitives, method_table, max_methods, max_union_split, max_splat, inline_cost,
+    Context(; primitives, not_primitives, method_table, rules, max_methods, max_union_split, max_splat, inline_cost,
               inline, check_bounds)
 
 A compilation policy. It is part of the server's cache key, and it cannot be changed once made.
@@ -9,6 +9,7 @@ A compilation policy. It is part of the server's cache key, and it cannot be cha
 - `primitives`, `not_primitives`: vectors of signature types such as `Tuple{typeof(sin),Float64}`. A call to a
   primitive is inferred but stays a call. Of the entries that a call is a subtype of, the most specific decides.
 - `method_table`: an overlay table from `Base.Experimental.@MethodTable`, whose methods hide the ordinary ones.
+- `rules`: strings such as `"add_float(mul_float(%a, %b), %c) => muladd(%a, %b, %c)"`, which rewrite the code.
 - `max_methods`, `max_union_split`, `max_splat`, `inline_cost`: limits, which default to Julia's (3, 4, 32 and 100).
 - `inline` (a `Bool`), `check_bounds` (`:auto`, `:yes` or `:no`): these default to the process's own options.
 """
@@ -25,6 +26,7 @@ struct Policy
     primitives::Vector{Any}
     not_primitives::Vector{Any}
     method_table::Union{MethodTable,Nothing}
+    rules::Vector{String}
     # By the field of the `Context` message that each sets.
     limits::Vector{Pair{Int,UInt32}}
     inline::Bool
@@ -35,7 +37,7 @@ process_inlines() = Base.JLOptions().can_inline != 0
 
 process_bounds_checks() = CHECK_BOUNDS_OPTIONS[Base.JLOptions().check_bounds+1]
 
-default_policy() = Policy([], [], nothing, Pair{Int,UInt32}[], process_inlines(), process_bounds_checks())
+default_policy() = Policy([], [], nothing, String[], Pair{Int,UInt32}[], process_inlines(), process_bounds_checks())
 
 function encode_context(policy::Policy)
     encoder, out = Encoder(COMPILE_REQUEST.terms), Bytes()
@@ -47,6 +49,9 @@ function encode_context(policy::Policy)
     end
     table = policy.method_table
     table === nothing || table === Core.methodtable || put_present!(out, CONTEXT.method_table, name!(encoder, table))
+    for rule in policy.rules
+        put_string!(out, CONTEXT.rules, rule)
+    end
     for (field, limit) in policy.limits
         put_present!(out, field, limit)
     end

@@ -22,7 +22,8 @@ end
 for signature in (
     Tuple{typeof(sync)}, Tuple{typeof(sync_world),UInt}, Tuple{typeof(compile),Query}, Tuple{Type{Context}},
     Tuple{typeof(compile_batch),Query,Any}, Tuple{typeof(encode_context),Policy},
-    Tuple{typeof(Core.kwcall),@NamedTuple{world::UInt},typeof(sync)},
+    Tuple{typeof(Core.kwcall),@NamedTuple{world::UInt},typeof(sync)}, Tuple{typeof(run_check),Query,Vector{Any},Bool},
+    Tuple{typeof(run_query),Query,String,Bool}, Tuple{typeof(run_explain),Query,Int,Nothing},
 )
     precompile(signature)
 end
@@ -30,7 +31,7 @@ end
 # Julia compiles a call with keywords once for each list of them.
 for (f, arguments...) in (
     (code_ircode_by_type, Type), (code_ircode_by_type, MethodInstance), (code_ircode, Any, Any),
-    (return_types, Any, Any), (code_ircode_batch, Any),
+    (return_types, Any, Any), (code_ircode_batch, Any), (check, Any, Any), (explain, Any, Any),
 )
     precompile(f, arguments)
     for keywords in (

@@ -53,19 +53,24 @@ all_constant() = constant(1.0) + promise(1.0)
 builtin(x, y) = (Base.mul_int(x, y); x)
 
 const CONTEXT = Main.Inferry.Context(;
-    primitives = [Tuple{typeof(constant),Float64}, Tuple{typeof(second),Any,Float64}, Tuple{Core.IntrinsicFunction,Int,Int}])
+    primitives = [Tuple{typeof(constant),Float64}, Tuple{typeof(second),Any,Float64},
+        Tuple{Core.IntrinsicFunction,Int,Int}])
 
 end
 
 "The functions that the code calls or invokes."
-callees(ir::CC.IRCode) = Any[s.args[s.head === :call ? 1 : 2] for s in ir.stmts.stmt if Meta.isexpr(s, (:call, :invoke))]
+callees(ir::CC.IRCode) =
+    Any[s.args[s.head === :call ? 1 : 2] for s in ir.stmts.stmt if Meta.isexpr(s, (:call, :invoke))]
 
 @testset "$(call[1]) keeps its primitive" for (kept, type, call...) in [
-    (Primitives.constant, Int, Primitives.result_constant, 1.0), (Primitives.constant, Int, Primitives.result_unused, 1.0),
+    (Primitives.constant, Int, Primitives.result_constant, 1.0),
+    (Primitives.constant, Int, Primitives.result_unused, 1.0),
     (Primitives.second, Float64, Primitives.some_constant, 1), (Primitives.second, Float64, Primitives.partly_known, 1),
     (Primitives.constant, Int, Primitives.abstract_argument, Any[1.0]),
-    (Primitives.constant, Int, Primitives.union_argument, false), (Primitives.second, Float64, Primitives.through_invoke, 1.0),
-    (Primitives.second, Float64, Primitives.through_splat, (1, 1.0)), (Primitives.constant, Int, Primitives.through_promise, 1.0),
+    (Primitives.constant, Int, Primitives.union_argument, false),
+    (Primitives.second, Float64, Primitives.through_invoke, 1.0),
+    (Primitives.second, Float64, Primitives.through_splat, (1, 1.0)),
+    (Primitives.constant, Int, Primitives.through_promise, 1.0),
     (Primitives.relay, Nothing, Primitives.through_relay, 1.0), (Base.mul_int, Int, Primitives.builtin, 2, 3),
 ]
     ir, _ = compiled(call...; context = Primitives.CONTEXT)

@@ -42,7 +42,8 @@ function code_bytes(signature)
     (; session, message) = Inferry.prepare(query, Inferry.COMPILE_REQUEST) do out, encoder
         Inferry.put_signature!(out, Inferry.COMPILE_REQUEST.signature, encoder, signature)
     end
-    instances = Inferry.contents(Inferry.post(session.server, "/v1/compile", message), Inferry.COMPILE_RESPONSE.instances)
+    reply = Inferry.post(session.server, "/v1/compile", message)
+    instances = Inferry.contents(reply, Inferry.COMPILE_RESPONSE.instances)
     return [Inferry.text(Inferry.content(instance, Inferry.INSTANCE.code)) for instance in instances]
 end
 

@@ -61,7 +61,8 @@ function load(monitor::Monitor, method_instance::MethodInstance)
     CC.verify_ir(ir)
     # Only native code can set a scope or make an opaque closure.
     is_native(statement) =
-        statement isa EnterNode && isdefined(statement, :scope) || Meta.isexpr(statement, (:new_opaque_closure, :cfunction))
+        statement isa EnterNode && isdefined(statement, :scope) ||
+        Meta.isexpr(statement, (:new_opaque_closure, :cfunction))
     is_open = any(parameter -> !(parameter.typ isa Core.Const), ir.sptypes)
     return is_open || any(is_native, ir.stmts.stmt) ? nothing : Instance(ir, type, method_instance.specTypes, 0)
 end
@@ -158,7 +159,8 @@ function evaluate(frame::Frame, at::Int, statement)
     end
     head === :call && return dispatch(monitor, values)
     head === :invoke && return run_instance(monitor, values[1], values[2:end])
-    head === :new && return @ccall jl_new_structv(values[1]::Any, values[2:end]::Ptr{Any}, (length(args) - 1)::UInt32)::Any
+    head === :new &&
+        return @ccall jl_new_structv(values[1]::Any, values[2:end]::Ptr{Any}, (length(args) - 1)::UInt32)::Any
     head === :splatnew && return @ccall jl_new_structt(values[1]::Any, values[2]::Any)::Any
     head === :copyast && return Base.copy_exprs(values[1])
     head === :throw_undef_if_not && return values[2] ? nothing : throw(UndefVarError(values[1], :local))

@@ -108,7 +108,8 @@ const CALLS = Any[
     (by_keyword, 1), (unknown_keyword, 1.5), (general, 1), (misfit, "a"), (splat_iterator, 'c'), (splat_pair, 1 => 2.0),
     (splat_unknown, [1, 2]), (closure_called, 1), (closure_nested, 1.0), (closure_typed, 1.0),
     (closure_misfit, 1.0), (closure_passed, 2), (foreign, "four"), (foreign, "\0"), (callback, -1), (atomics, 1),
-    (plain_write, 1), (atomic_memory, 1), (scoped, 3), (globals, 1), (globals, "a"), (modified_global, 1), (handlers, 0),
+    (plain_write, 1), (atomic_memory, 1), (scoped, 3), (globals, 1), (globals, "a"), (modified_global, 1),
+    (handlers, 0),
     (handlers, 1), (handlers, 2), (specialisation, 1), (promised,), (propagation, 1), (limits, Any[1]), (mapped, Int[]),
     (collected, 0), (collected, 3), (asked, 1), (asked, "a"), (barrier,), (mixed_elements, (1, 2.0)),
 ]

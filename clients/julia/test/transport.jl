@@ -2,10 +2,10 @@
 
 using Sockets
 
-"Runs `body()` against a server that answers one request with `reply`, a byte at a time. Gives the request's head."
-function with_canned_reply(body, reply::String)
+"Runs `body()` against a server that gives each request the next reply, a byte at a time. Gives the last one's head."
+function with_canned_reply(body, replies::String...)
     port, listener = listenany(ip"127.0.0.1", 0)
-    serving = @async begin
+    serving = @async map(replies) do reply
         socket = accept(listener)
         head = readuntil(socket, "\r\n\r\n")
         read(socket, parse(Int, match(r"content-length: (\d+)"i, head)[1]))
@@ -15,7 +15,7 @@ function with_canned_reply(body, reply::String)
     end
     try
         withenv(body, "INFERRY_URL" => "http://127.0.0.1:$port/prefix/")
-        return fetch(serving)
+        return last(fetch(serving))
     finally
         close(listener)
     end
@@ -51,6 +51,17 @@ end
     )
         with_canned_reply(() -> @test_throws(message, Inferry.sync()), reply)
     end
+end
+
+@testset "a busy server is asked again, and a trace is passed on" begin
+    failure = UInt8[]
+    Inferry.put_number!(failure, Inferry.ERROR.code, 8)
+    Inferry.put_number!(failure, Inferry.ERROR.retry_after_milliseconds, 10)
+    busy = "HTTP/1.1 429 Too Many Requests\r\nContent-Length: $(length(failure))\r\n\r\n" * String(failure)
+    head = withenv("TRACEPARENT" => "00-1-2-01") do
+        with_canned_reply(() -> @test_throws("is not HTTP", Inferry.sync()), busy, "220 ready\r\n")
+    end
+    @test occursin("traceparent: 00-1-2-01\r\n", head) && occursin("inferry-format: 1\r\n", head)
 end
 
 @testset "Downloads carries the same messages" begin

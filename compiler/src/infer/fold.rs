@@ -75,7 +75,7 @@ impl Host for Run<'_> {
     }
 }
 
-/// Runs no `@boundscheck` block, which is up to the caller, and passes no barrier to inference. Only a callee's
+/// Runs no `@boundscheck` block, which is up to the caller, frees no object, and passes no barrier to inference. Only a callee's
 /// promised effects can say that these make no difference.
 struct Brief<'r, 'a>(&'r mut Run<'a>);
 
@@ -90,7 +90,7 @@ impl Host for Brief<'_, '_> {
     fn dispatch(&mut self, call: Term, as_if: Option<Term>) -> Dispatch {
         match Host::dispatch(self.0, call, as_if) {
             Dispatch::Method { method, .. }
-                if method.source(self.0.universe).is_some_and(|source| tests_bounds_check(&source.body)) =>
+                if method.source(self.0.universe).is_some_and(|source| is_observable(&source.body)) =>
             {
                 Dispatch::Refuse
             }
@@ -103,8 +103,10 @@ impl Host for Brief<'_, '_> {
     }
 }
 
-/// Whether the body does more with a `BoundsCheck` than pass it to a call, as indexing a tuple does.
-fn tests_bounds_check(body: &Body) -> bool {
+/// Whether the body counts references, or does more with a `BoundsCheck` than pass it to a call, as indexing a tuple does.
+fn is_observable(body: &Body) -> bool {
     let is_check = |it: &Operand| matches!(*it, Operand::Result(at) if body.instruction(at).op == Op::BoundsCheck);
-    (0..).zip(body.instructions()).any(|(at, it)| it.op != Op::Call && body.operands(at).iter().any(is_check))
+    (0..)
+        .zip(body.instructions())
+        .any(|(at, it)| it.op.is_ownership() || it.op != Op::Call && body.operands(at).iter().any(is_check))
 }

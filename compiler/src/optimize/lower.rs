@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::{Optimizer, inline::Site};
 use crate::{
     Error, Remark,
-    cache::{Instance, Outcome},
+    cache::{Instance, Outcome, Variant},
     dispatch,
     effects::Effects,
     infer::{Exit, Plan, Typed},
@@ -34,6 +34,8 @@ pub(super) struct Lowering<'o, 'a> {
     pub remarks: Vec<Remark>,
     /// Of the instruction being lowered.
     pub origin: Origin,
+    /// Whether the body is code that has been through the passes before.
+    was_inlined: bool,
     typed: &'a Typed,
     prepared: &'a Prepared,
     /// What each prepared instruction has become.
@@ -60,6 +62,7 @@ pub(super) fn lower<'a>(
         sites: Vec::new(),
         remarks: Vec::new(),
         origin: Origin::default(),
+        was_inlined: matches!(compiler.cache.key(instance.key).variant, Variant::Inlined { .. }),
         typed,
         prepared,
         results: vec![Operand::UNDEFINED; body.instructions().len()],
@@ -223,7 +226,11 @@ impl Lowering<'_, '_> {
                     self.editor
                         .add_flags(id, if op == Op::FunctionRef { Flags::TOTAL } else { flags & Flags::GUARANTEED });
                     return Ok(Operand::Result(id));
-                } else if let Some(plan) = plan {
+                } else if let Some(mut plan) = plan {
+                    // Splitting it again would give the rules a new call each time.
+                    if self.was_inlined && flags.contains(Flags::NOINLINE) && matches!(plan, Plan::Dispatch { .. }) {
+                        plan = &Plan::AsWritten(None);
+                    }
                     let result = self.call(op, plan, &arguments, outcome, flags)?;
                     // The callee of a call that stays may yet become known.
                     if flags.contains(Flags::TRANSPARENT)

@@ -28,13 +28,19 @@ impl Project {
 
     pub fn limited(text: &str, limits: Limits) -> Self {
         let compiler = Arc::new(Compiler::new(limits));
-        Self { world: compiler.root().clone(), compiler, context: Context::default() }.with(PRELUDE).with(text)
+        Self { world: compiler.root().clone(), compiler, context: Context::default() }
+            .load("prelude", PRELUDE)
+            .with(text)
     }
 
     /// The same compiler in a world with one more module.
     pub fn with(&self, text: &str) -> Self {
+        self.load("test.ir", text)
+    }
+
+    fn load(&self, path: &str, text: &str) -> Self {
         let definitions =
-            parse_module(self.universe(), &*self.world, "test.ir", text).unwrap_or_else(|error| panic!("{error}"));
+            parse_module(self.universe(), &*self.world, path, text).unwrap_or_else(|error| panic!("{error}"));
         let world = self.compiler.extend(&self.world, Digest::of(text.as_bytes()), &definitions);
         Self { world: Arc::new(world), ..self.clone() }
     }

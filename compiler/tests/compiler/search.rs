@@ -18,17 +18,18 @@ fn hits(project: &Project, signature: &str, test: Test, reach: Reach, throwing: 
 
 const PROGRAM: &str = "mutable struct Cell; content end
 @noinline vague(%c::Cell) = %c.content + 1
-wrapper(%x) = vague(new Cell(%x))
+wrapper(%x) = vague(Cell(%x))
 function entry(%x::Int64)
     branch %x < 0, bad, good
 bad:
-    throw(vague(new Cell(%x)) * 2)
+    throw(vague(Cell(%x)) + 2)
 good:
     return wrapper(%x * %x)
 end
 @noinline broken(%x) = abs(nothing)
 calls_broken(%x) = broken(%x)
-@noinline grows(%x) = grows((%x,))";
+@noinline grows(%x) = grows((%x,))
+Cell(%x) = new Cell(%x)";
 
 #[test]
 fn a_match_has_its_bindings_and_its_chain() {
@@ -54,7 +55,7 @@ fn each_condition_is_found_and_throwing_paths_are_left_out() {
         [(vec![9, 3, 2], "`+(Any, Int64)` is dispatched at run time".into())]
     );
     assert_eq!(lines(Condition::DynamicDispatch, true).len(), 2);
-    assert_eq!(lines(Condition::Allocation, false), [[9, 3]]);
+    assert_eq!(lines(Condition::Allocation, false), [[9, 3, 14]]);
     assert_eq!(lines(Condition::Allocation, true).len(), 2);
     assert_eq!(lines(Condition::AbstractResult, false), [&[9, 3][..], &[9], &[9, 3, 2]]);
     assert_eq!(lines(Condition::NoMethod, true).len(), 0);

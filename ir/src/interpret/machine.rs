@@ -13,6 +13,8 @@ const MOST_VALUES: usize = 1 << 20;
 pub(super) const MOST_ELEMENTS: usize = 1 << 12;
 const DEEPEST_CALL: u32 = 2000;
 const DEEPEST_TYPE: u32 = 200;
+/// Doubling a type takes one step, but doubles the time of each walk over it.
+const HEAVIEST_TYPE: u32 = 1 << 16;
 
 pub(super) struct Machine<'a> {
     pub universe: &'a Universe,
@@ -95,6 +97,7 @@ impl<'a> Machine<'a> {
     /// Refuses a type that has grown too large to work with quickly.
     pub fn admit(&self, ty: Term) -> Flow<Term> {
         let summary = self.universe.summary(ty);
+        require(summary.weight <= HEAVIEST_TYPE, Stop::Unknown)?;
         require(summary.nesting <= DEEPEST_TYPE && usize::from(summary.size.width) <= MOST_ELEMENTS, Stop::Unknown)?;
         Ok(ty)
     }

@@ -2,7 +2,23 @@
 
 import { call } from "../api.js";
 import { bar } from "../charts.js";
-import { card, code, count, duration, element, facts, failure, heading, link, moment, table, tag, tree, words, worldLink } from "../elements.js";
+import {
+  card,
+  code,
+  count,
+  duration,
+  element,
+  facts,
+  failure,
+  heading,
+  link,
+  moment,
+  table,
+  tag,
+  tree,
+  words,
+  worldLink,
+} from "../elements.js";
 import { instance } from "./instance.js";
 
 /** @param {CompileRecord} it */
@@ -17,7 +33,12 @@ function outcome(it) {
 async function list(filter) {
   /** @type {{compiles?: CompileRecord[]}} */
   const reply = await call(`compiles?${new URLSearchParams({ filter })}`);
-  const input = element("input", { type: "search", value: filter, ariaLabel: "Part of a signature", placeholder: "Part of a signature" });
+  const input = element("input", {
+    type: "search",
+    value: filter,
+    ariaLabel: "Part of a signature",
+    placeholder: "Part of a signature",
+  });
   const form = element("form", { className: "row", role: "search" }, input, element("button", {}, "Filter"));
   form.onsubmit = (event) => {
     event.preventDefault();
@@ -25,14 +46,21 @@ async function list(filter) {
   };
   return [
     heading("Recent compiles", form),
-    card("", table(reply.compiles, filter ? "No recent compile has this in its signature." : "Nothing has been compiled yet.", [
-      ["When", (it) => moment(it.time)],
-      ["Signature", (it) => link(`compiles/${it.id}`, code(it.signature)), "wide"],
-      ["Outcome", outcome],
-      ["World", (it) => it.world && worldLink(it.world)],
-      ["Inferred", (it) => count(it.inferred), "number"],
-      ["Time", (it) => duration(it.seconds), "number"],
-    ])),
+    card(
+      "",
+      table(
+        reply.compiles,
+        filter ? "No recent compile has this in its signature." : "Nothing has been compiled yet.",
+        [
+          ["When", (it) => moment(it.time)],
+          ["Signature", (it) => link(`compiles/${it.id}`, code(it.signature)), "wide"],
+          ["Outcome", outcome],
+          ["World", (it) => it.world && worldLink(it.world)],
+          ["Inferred", (it) => count(it.inferred), "number"],
+          ["Time", (it) => duration(it.seconds), "number"],
+        ],
+      ),
+    ),
   ];
 }
 
@@ -43,38 +71,56 @@ async function one(id) {
   const whole = compile.seconds || 1;
   const series = (/** @type {string} */ pass) => compile.passes.findIndex((it) => it.pass === pass);
   let end = 0;
-  const passes = compile.passes.filter((it) => it.seconds).map((it) => ({ ...it, endedSeconds: (end += it.seconds ?? 0) }));
+  const passes = compile.passes
+    .filter((it) => it.seconds)
+    .map((it) => ({ ...it, endedSeconds: (end += it.seconds ?? 0) }));
   /** @param {{pass: string, seconds?: number, endedSeconds?: number}} it */
-  const timeline = ({ pass, seconds = 0, endedSeconds = 0 }) => bar((endedSeconds - seconds) / whole, seconds / whole, series(pass));
+  const timeline = ({ pass, seconds = 0, endedSeconds = 0 }) =>
+    bar((endedSeconds - seconds) / whole, seconds / whole, series(pass));
   return [
-    heading(code(compile.signature), compile.request && !compile.error && link(`compiles/${id}/instance`, "Inspect the code")),
-    card("", facts([
-      ["Outcome", outcome(compile)],
-      ["Time", duration(compile.seconds)],
-      ["Instances inferred", count(compile.inferred)],
-      ["Reused", count(compile.reused)],
-      ["World", compile.world && worldLink(compile.world)],
-      ["Age", compile.world && count(compile.world.age)],
-      ["Context", compile.context && code(compile.context.slice(0, 10))],
-      ["When", moment(compile.time)],
-      ["Where", compile.process],
-      ["Trace", compile.traceId && code(compile.traceId)],
-    ])),
+    heading(
+      code(compile.signature),
+      compile.request && !compile.error && link(`compiles/${id}/instance`, "Inspect the code"),
+    ),
+    card(
+      "",
+      facts([
+        ["Outcome", outcome(compile)],
+        ["Time", duration(compile.seconds)],
+        ["Instances inferred", count(compile.inferred)],
+        ["Reused", count(compile.reused)],
+        ["World", compile.world && worldLink(compile.world)],
+        ["Age", compile.world && count(compile.world.age)],
+        ["Context", compile.context && code(compile.context.slice(0, 10))],
+        ["When", moment(compile.time)],
+        ["Where", compile.process],
+        ["Trace", compile.traceId && code(compile.traceId)],
+      ]),
+    ),
     compile.error !== undefined && card("Error", failure(compile.error)),
-    card("Why it missed the cache", tree(miss, compile.cause ? "Its world is no longer stored." : "There is no miss to explain.")),
-    card("Passes, each with its total over all callees", table(passes, "No pass ran.", [
-      ["Pass", (it) => it.pass],
-      ["Waterfall", timeline, "wide"],
-      ["Time", (it) => duration(it.seconds), "number"],
-      ["Instructions before", (it) => count(it.instructionsBefore), "number"],
-      ["After", (it) => count(it.instructionsAfter), "number"],
-    ])),
-    card("Slowest instances", table(compile.slowest, "No instance was worked on.", [
-      ["Instance", (it) => code(it.signature), "wide"],
-      ["Pass", (it) => it.pass],
-      ["Up to when it ended", timeline],
-      ["Own time", (it) => duration(it.seconds), "number"],
-    ])),
+    card(
+      "Why it missed the cache",
+      tree(miss, compile.cause ? "Its world is no longer stored." : "There is no miss to explain."),
+    ),
+    card(
+      "Passes, each with its total over all callees",
+      table(passes, "No pass ran.", [
+        ["Pass", (it) => it.pass],
+        ["Waterfall", timeline, "wide"],
+        ["Time", (it) => duration(it.seconds), "number"],
+        ["Instructions before", (it) => count(it.instructionsBefore), "number"],
+        ["After", (it) => count(it.instructionsAfter), "number"],
+      ]),
+    ),
+    card(
+      "Slowest instances",
+      table(compile.slowest, "No instance was worked on.", [
+        ["Instance", (it) => code(it.signature), "wide"],
+        ["Pass", (it) => it.pass],
+        ["Up to when it ended", timeline],
+        ["Own time", (it) => duration(it.seconds), "number"],
+      ]),
+    ),
   ];
 }
 

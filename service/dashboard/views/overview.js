@@ -2,10 +2,30 @@
 
 import { call } from "../api.js";
 import { chart } from "../charts.js";
-import { box, card, code, count, duration, empty, facts, heading, moment, place, table, tabs, tag } from "../elements.js";
+import {
+  box,
+  card,
+  code,
+  count,
+  duration,
+  empty,
+  facts,
+  heading,
+  moment,
+  place,
+  table,
+  tabs,
+  tag,
+} from "../elements.js";
 
 /** @type {[string, string][]} */
-const SPANS = [["5 minutes", "300"], ["15 minutes", "900"], ["Hour", "3600"], ["Day", "86400"], ["Week", "604800"]];
+const SPANS = [
+  ["5 minutes", "300"],
+  ["15 minutes", "900"],
+  ["Hour", "3600"],
+  ["Day", "86400"],
+  ["Week", "604800"],
+];
 
 /** @param {number[]} numbers */
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
@@ -30,15 +50,47 @@ function charts({ periods, periodSeconds, passes, latencyBounds }) {
   const times = periods.map((it) => Number(it.start) / 1000);
   /** @param {string} title @param {[string, (period: Period) => number | null][]} series @param {(value: number) => string} format @param {number} [top] */
   const over = (title, series, format, top) =>
-    card(title, chart(title, times, series.map(([label, of]) => [label, periods.map(of)]), format, top));
+    card(
+      title,
+      chart(
+        title,
+        times,
+        series.map(([label, of]) => [label, periods.map(of)]),
+        format,
+        top,
+      ),
+    );
   /** @param {(period: Period) => number} part @returns {(period: Period) => number | null} */
   const shareOf = (part) => (it) => (served(it) > 0 ? part(it) / served(it) : null);
   return box(
     "pair",
-    over("Requests a second", [["all", (it) => (it.requests ?? 0) / periodSeconds], ["errors", (it) => (it.errors ?? 0) / periodSeconds]], (it) => count(it.toPrecision(3))),
-    over("Latency", [0.5, 0.95, 0.99].map((share) => [`p${100 * share}`, (it) => quantile(it.latencies, latencyBounds, share)]), duration),
-    over("Hit rate", [["all", shareOf(hits)], ["from the database", shareOf((it) => it.fromDatabase ?? 0)]], percent, 1),
-    over(`Time by pass, in each ${periodSeconds} s`, passes.map((pass, at) => [pass, (it) => it.passSeconds[at] ?? 0]), duration),
+    over(
+      "Requests a second",
+      [
+        ["all", (it) => (it.requests ?? 0) / periodSeconds],
+        ["errors", (it) => (it.errors ?? 0) / periodSeconds],
+      ],
+      (it) => count(it.toPrecision(3)),
+    ),
+    over(
+      "Latency",
+      [0.5, 0.95, 0.99].map((share) => [`p${100 * share}`, (it) => quantile(it.latencies, latencyBounds, share)]),
+      duration,
+    ),
+    over(
+      "Hit rate",
+      [
+        ["all", shareOf(hits)],
+        ["from the database", shareOf((it) => it.fromDatabase ?? 0)],
+      ],
+      percent,
+      1,
+    ),
+    over(
+      `Time by pass, in each ${periodSeconds} s`,
+      passes.map((pass, at) => [pass, (it) => it.passSeconds[at] ?? 0]),
+      duration,
+    ),
   );
 }
 
@@ -46,7 +98,11 @@ function charts({ periods, periodSeconds, passes, latencyBounds }) {
 function totals({ periods, passes, latencyBounds }) {
   const byPass = passes.map((_, at) => sum(periods.map((it) => it.passSeconds[at] ?? 0)));
   const latencies = latencyBounds.map((_, at) => sum(periods.map((it) => it.latencies[at] ?? 0)));
-  const [instances, slowest, p95] = [sum(periods.map(served)), Math.max(...byPass), quantile(latencies, latencyBounds, 0.95)];
+  const [instances, slowest, p95] = [
+    sum(periods.map(served)),
+    Math.max(...byPass),
+    quantile(latencies, latencyBounds, 0.95),
+  ];
   return facts(
     [
       ["Requests", count(sum(periods.map((it) => it.requests ?? 0)))],
@@ -67,23 +123,35 @@ export async function overview(_, query) {
   const reply = await call(`overview?${new URLSearchParams({ seconds })}`);
   const isIdle = !reply.periods.some((it) => it.requests || served(it));
   return [
-    heading("Overview", tabs("Span", SPANS.map(([name, length]) => [name, `overview?seconds=${length}`, length === seconds]))),
+    heading(
+      "Overview",
+      tabs(
+        "Span",
+        SPANS.map(([name, length]) => [name, `overview?seconds=${length}`, length === seconds]),
+      ),
+    ),
     card("", isIdle ? empty("There were no requests in this span. Try the playground.") : totals(reply)),
     !isIdle && charts(reply),
-    card("Costliest methods", table(reply.methods, "Nothing was compiled in this span.", [
-      ["Method", (it) => code(it.method), "wide"],
-      ["Place", place],
-      ["Own time", (it) => duration(it.seconds), "number"],
-    ])),
-    card("Workers and front ends", table(reply.processes, "No process has reported.", [
-      ["Name", (it) => it.name],
-      ["Role", (it) => it.role],
-      ["State", (it) => (it.up ? tag("up", "good") : tag("down", "bad"))],
-      ["Started", (it) => moment(it.started)],
-      ["Version", (it) => it.version],
-      ["Busy threads", (it) => `${it.busy ?? 0} of ${it.threads}`, "number"],
-      ["Waiting", (it) => count(it.waiting), "number"],
-      ["Compiler", (it) => `${count(Math.round(Number(it.compilerBytes ?? 0) / 2 ** 20))} MiB`, "number"],
-    ])),
+    card(
+      "Costliest methods",
+      table(reply.methods, "Nothing was compiled in this span.", [
+        ["Method", (it) => code(it.method), "wide"],
+        ["Place", place],
+        ["Own time", (it) => duration(it.seconds), "number"],
+      ]),
+    ),
+    card(
+      "Workers and front ends",
+      table(reply.processes, "No process has reported.", [
+        ["Name", (it) => it.name],
+        ["Role", (it) => it.role],
+        ["State", (it) => (it.up ? tag("up", "good") : tag("down", "bad"))],
+        ["Started", (it) => moment(it.started)],
+        ["Version", (it) => it.version],
+        ["Busy threads", (it) => `${it.busy ?? 0} of ${it.threads}`, "number"],
+        ["Waiting", (it) => count(it.waiting), "number"],
+        ["Compiler", (it) => `${count(Math.round(Number(it.compilerBytes ?? 0) / 2 ** 20))} MiB`, "number"],
+      ]),
+    ),
   ];
 }

@@ -23,7 +23,12 @@ async function compile(editor, path) {
     const reply = await call("compile", { files: [{ path, text: editor.value }], timings: true });
     const text = reply.sil?.text ?? reply.instances?.map((it) => it.text).join("\n");
     const seconds = (reply.passes ?? []).reduce((sum, it) => sum + (it.seconds ?? 0), 0);
-    const note = element("p", { className: "empty" }, `${seconds ? `${duration(seconds)} in passes` : "From the cache"}. `, link("compiles", "Recent compiles"));
+    const note = element(
+      "p",
+      { className: "empty" },
+      `${seconds ? `${duration(seconds)} in passes` : "From the cache"}. `,
+      link("compiles", "Recent compiles"),
+    );
     return text ? [listing(text), note] : [empty("There is nothing to compile. Add a method.")];
   } catch (error) {
     if (error instanceof Refusal) pointAt(editor, path, error.message);
@@ -36,7 +41,11 @@ export async function playground([path = "dispatch.ir"]) {
   if (!EXAMPLES.includes(path)) throw new Error("There is no such example.");
   // A token may be needed, and this is where it is asked for.
   const [, example] = await Promise.all([call("refs"), fetch(`dashboard/examples/${path}`).then((it) => it.text())]);
-  const editor = element("textarea", { value: sessionStorage.getItem(path) ?? example, spellcheck: false, ariaLabel: "Source" });
+  const editor = element("textarea", {
+    value: sessionStorage.getItem(path) ?? example,
+    spellcheck: false,
+    ariaLabel: "Source",
+  });
   const result = element("div", { ariaLive: "polite" }, empty("Press Compile, or Ctrl+Enter."));
   const run = async () => result.replaceChildren(...(await compile(editor, path)));
   editor.oninput = () => sessionStorage.setItem(path, editor.value);
@@ -45,9 +54,19 @@ export async function playground([path = "dispatch.ir"]) {
     sessionStorage.removeItem(path);
     editor.value = example;
   };
-  const buttons = box("row", element("button", { onclick: run }, "Compile"), element("button", { onclick: reset }, "Reset"));
+  const buttons = box(
+    "row",
+    element("button", { onclick: run }, "Compile"),
+    element("button", { onclick: reset }, "Reset"),
+  );
   return [
-    heading("Playground", tabs("Examples", EXAMPLES.map((name) => [name, `playground/${name}`, name === path]))),
+    heading(
+      "Playground",
+      tabs(
+        "Examples",
+        EXAMPLES.map((name) => [name, `playground/${name}`, name === path]),
+      ),
+    ),
     box("pair", card("Source", editor, buttons), card("Result", result)),
   ];
 }

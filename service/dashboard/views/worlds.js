@@ -1,7 +1,23 @@
 // Worlds and refs, and one world with what it changed and what that invalidated.
 
 import { call } from "../api.js";
-import { box, card, code, count, element, empty, failure, heading, link, place, table, tag, tree, words, worldLink } from "../elements.js";
+import {
+  box,
+  card,
+  code,
+  count,
+  element,
+  empty,
+  failure,
+  heading,
+  link,
+  place,
+  table,
+  tag,
+  tree,
+  words,
+  worldLink,
+} from "../elements.js";
 
 /** The module of a whole image defines tens of thousands of things. */
 const MOST_ROWS = 500;
@@ -11,7 +27,11 @@ function worldTable(worlds, refs) {
   return table(worlds, "There is no world yet. A compile makes one.", [
     ["World", worldLink],
     ["Age", (it) => count(it.age), "number"],
-    ["Refs", (it) => box("row", ...(refs ?? []).filter((ref) => ref.world.id === it.id).map((ref) => tag(ref.name))), "wide"],
+    [
+      "Refs",
+      (it) => box("row", ...(refs ?? []).filter((ref) => ref.world.id === it.id).map((ref) => tag(ref.name))),
+      "wide",
+    ],
   ]);
 }
 
@@ -30,7 +50,11 @@ async function list() {
 /** @param {World} parent @param {World} world */
 async function invalidated(parent, world) {
   /** @type {{findings?: Finding[], needs?: object[]}} */
-  const reply = await call("explain", { topic: "TOPIC_INVALIDATION", compile: { world: parent.id }, changedWorld: world.id });
+  const reply = await call("explain", {
+    topic: "TOPIC_INVALIDATION",
+    compile: { world: parent.id },
+    changedWorld: world.id,
+  });
   if (reply.needs) return empty("Only the client that made this world can say.");
   return tree(reply.findings?.slice(0, MOST_ROWS), "Nothing that was compiled before it, in the default context.");
 }
@@ -39,16 +63,26 @@ async function invalidated(parent, world) {
 async function one(id) {
   const route = `worlds/${encodeURIComponent(id)}`;
   /** @type {[{worlds?: World[], refs?: Ref[]}, {world: World, base: World, differences?: Difference[]}]} */
-  const [history, { world, base, differences = [] }] = await Promise.all([call(`${route}/history?limit=100`), call(`${route}/diff`)]);
+  const [history, { world, base, differences = [] }] = await Promise.all([
+    call(`${route}/history?limit=100`),
+    call(`${route}/diff`),
+  ]);
   const changes = table(differences.slice(0, MOST_ROWS), "Nothing, or only where methods stand.", [
     ["Change", (it) => tag(`${words(it.kind, "DIFFERENCE_KIND_")} ${words(it.definition, "DEFINITION_KIND_")}`)],
     ["Definition", (it) => code(it.name), "wide"],
     ["Place", place],
   ]);
   return [
-    heading(element("span", {}, "World ", code(world.id.slice(0, 10)), `, age ${world.age ?? 0}`), (base.age ?? 0) > 0 && link(`worlds/${base.id}`, "Parent")),
+    heading(
+      element("span", {}, "World ", code(world.id.slice(0, 10)), `, age ${world.age ?? 0}`),
+      (base.age ?? 0) > 0 && link(`worlds/${base.id}`, "Parent"),
+    ),
     card("What it invalidated", await invalidated(base, world).catch(failure)),
-    card("What it changed", changes, differences.length > MOST_ROWS && empty(`And ${count(differences.length - MOST_ROWS)} more.`)),
+    card(
+      "What it changed",
+      changes,
+      differences.length > MOST_ROWS && empty(`And ${count(differences.length - MOST_ROWS)} more.`),
+    ),
     card("History", worldTable(history.worlds, history.refs)),
   ];
 }

@@ -37,7 +37,8 @@ end
 
 function outline(method::Method, is_subject::Bool)
     types = elements(method)
-    return Outline(method, ntuple(at -> at <= length(types) ? element_mark(types[at]) : UInt(0), Val(OUTLINED)), is_subject)
+    marks = ntuple(at -> at <= length(types) ? element_mark(types[at]) : UInt(0), Val(OUTLINED))
+    return Outline(method, marks, is_subject)
 end
 
 "The type name of the method's function, or `nothing` if it may belong to several. All constructors share one."

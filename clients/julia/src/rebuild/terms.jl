@@ -13,7 +13,8 @@ const MAX_KNOWN_TERMS = 1 << 20
 "Keeps what an encoder has seen, so that a reply that names it needs no lookup."
 function remember_terms!(cache::TermCache, encoder::Encoder)
     for (value, term) in encoder.known
-        value isa MethodTable || value isa Method && value.is_for_opaque_closure || (cache[fingerprint(encoder, term)] = value)
+        value isa MethodTable || value isa Method && value.is_for_opaque_closure ||
+            (cache[fingerprint(encoder, term)] = value)
     end
 end
 

@@ -117,7 +117,12 @@ Sends a whole request, appends the reply's body to `body` and returns its status
 `on_data()` is called after each part.
 """
 function exchange!(on_data, connection::Connection, request::Bytes, body::Bytes)
-    send(connection, request)
+    try
+        send(connection, request)
+    catch err
+        # A server that refuses a large request says why without reading it.
+        err isa SystemError || rethrow()
+    end
     line = read_line!(connection)
     has_prefix(line, "http/1.") && sizeof(line) >= 12 || bad_reply("is not HTTP")
     status, size, chunked = read_integer(line, 9, 10), 0, false

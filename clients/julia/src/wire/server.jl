@@ -3,6 +3,10 @@
 
 const DEFAULT_URL = "http://127.0.0.1:7433"
 const PROTOBUF = "application/x-protobuf"
+# The version of the messages' meaning. A server with another refuses, and names both.
+const FORMAT = "1"
+# A request that the server asks to have again is not sent after this long.
+const PATIENCE_SECONDS = 30.0
 const DOWNLOADS = Base.PkgId(Base.UUID("f43a241f-c20a-4ad4-852c-f6b1247861c6"), "Downloads")
 
 struct Server
@@ -25,7 +29,7 @@ function Server(url::String, token::String)
     0 < port < 65536 || throw(ArgumentError("INFERRY_URL is $(shown(url)), and should look like $DEFAULT_URL"))
     all(in(0x21:0x7e), codeunits(token)) || throw(ArgumentError("INFERRY_TOKEN may hold only visible ASCII characters"))
     authorization = isempty(token) ? "" : "authorization: Bearer $token\r\n"
-    headers = " HTTP/1.1\r\nhost: $(part(2))\r\ncontent-type: $PROTOBUF\r\n$(authorization)content-length: "
+    headers = " HTTP/1.1\r\nhost: $(part(2))\r\ncontent-type: $PROTOBUF\r\ninferry-format: $FORMAT\r\n$authorization"
     direct = part(1) == "http" && Sys.isunix()
     return Server(url, token, direct, part(3) * part(4), port, part(6), headers, Connection[], ReentrantLock())
 end
@@ -35,18 +39,39 @@ Posts `message` to `route` and returns the reply. For a reply that streams, `on_
 may remove what it has read.
 """
 function post(on_data, server::Server, route::String, message::Bytes)
-    body = Bytes()
-    status = server.direct ? post_direct!(() -> on_data(body), server, route, message, body) :
-        invokelatest(post_with_downloads!, Base.require_stdlib(DOWNLOADS), server, route, message, body)::Int
-    status == 200 || throw(refusal(server, status, body))
-    on_data(body)
-    return Span(body)
+    started, factor = time(), 1.0
+    while true
+        body = Bytes()
+        status = server.direct ? post_direct!(() -> on_data(body), server, route, message, body) :
+            invokelatest(post_with_downloads!, Base.require_stdlib(DOWNLOADS), server, route, message, body)::Int
+        status == 200 && (on_data(body); return Span(body))
+        hint = is_error(body) ? something(number(Span(body), ERROR.retry_after_milliseconds), UInt32(0)) : UInt32(0)
+        # The wait is random, so that clients which were refused together do not come back together.
+        seconds = hint / 1000 * factor * (1 + Libc.rand(Float64))
+        0 < seconds < started + PATIENCE_SECONDS - time() || throw(refusal(server, status, body))
+        sleep(seconds)
+        factor *= 2
+    end
+end
+
+"The headers that put the server's spans into the caller's trace."
+function trace_headers()
+    headers = Pair{String,String}[]
+    for (variable, header) in ("TRACEPARENT" => "traceparent", "INFERRY_TRACE_DETAIL" => "inferry-trace-detail")
+        value = get(ENV, variable, "")
+        !isempty(value) && all(in(0x21:0x7e), codeunits(value)) && push!(headers, header => value)
+    end
+    return headers
 end
 
 post(server::Server, route::String, message::Bytes) = post(Returns(nothing), server, route, message)
 
 function post_direct!(on_data::F, server::Server, route::String, message::Bytes, body::Bytes) where {F}
-    head = string("POST ", server.path, route, server.headers, string(length(message)), "\r\n\r\n")
+    head = string("POST ", server.path, route, server.headers)
+    for (name, value) in trace_headers()
+        head = string(head, name, ": ", value, "\r\n")
+    end
+    head = string(head, "content-length: ", string(length(message)), "\r\n\r\n")
     request = Bytes(undef, sizeof(head) + length(message))
     copyto!(request, 1, codeunits(head), 1, sizeof(head))
     copyto!(request, sizeof(head) + 1, message, 1, length(message))
@@ -69,7 +94,7 @@ function post_direct!(on_data::F, server::Server, route::String, message::Bytes,
 end
 
 function post_with_downloads!(downloads::Module, server::Server, route::String, message::Bytes, body::Bytes)
-    headers = ["content-type" => PROTOBUF]
+    headers = push!(trace_headers(), "content-type" => PROTOBUF, "inferry-format" => FORMAT)
     isempty(server.token) || push!(headers, "authorization" => "Bearer $(server.token)")
     output = IOBuffer()
     url = rstrip(server.url, '/') * route
@@ -87,8 +112,10 @@ end
 
 reported(error::Span) = InferryError(text(content(error, ERROR.reason)), text(content(error, ERROR.message)))
 
+"A proxy, or another program on that port, answers with text. An `Error` starts with its code."
+is_error(body::Bytes) = !isempty(body) && body[1] == ERROR.code << 3 | VARINT
+
 function refusal(server::Server, status::Int, body::Bytes)
-    # A proxy, or another program on that port, answers with text. An `Error` starts with its code.
-    !isempty(body) && body[1] == ERROR.code << 3 | VARINT && return reported(Span(body))
+    is_error(body) && return reported(Span(body))
     return InferryError("BAD_REPLY", "$(server.url) answered with HTTP status $status: $(first(text(Span(body)), 200))")
 end
