@@ -164,7 +164,8 @@ pub async fn work(arguments: WorkerArguments) -> Result<(), Failure> {
 }
 
 async fn run(listen: SocketAddr, process: Process, role: &str, fleet: Option<Fleet>) -> Result<(), Failure> {
-    let Process { database, probes, threads, memory, cache_size, audit, tls_cert, tls_key, client_ca, limits: most } = process;
+    let Process { database, probes, threads, memory, cache_size, audit, tls_cert, tls_key, client_ca, limits: most } =
+        process;
     let (steps, bytes) = (most.max_steps, u64::from(most.max_request_memory) << 20);
     let limits = Limits { nesting: most.max_nesting, instructions: most.max_instructions, steps, bytes };
     let settings =

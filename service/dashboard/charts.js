@@ -56,7 +56,7 @@ export function bar(start, length, series) {
   Object.assign(filled.style, {
     left: `${100 * start}%`,
     width: `${100 * length}%`,
-    background: `var(--series-${series})`,
+    background: `var(--series-${series}, var(--line))`,
   });
   return box("track", filled);
 }

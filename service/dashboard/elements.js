@@ -93,12 +93,19 @@ export function place({ file, line }) {
 /** @type {Record<string, string>} */
 const TONES = { VERDICT_INLINED: "good", VERDICT_HIT: "good", VERDICT_NOT_INLINED: "warn", VERDICT_CHANGED: "bad" };
 
+/** The server's words, with its quotes as code and its worlds as links. @param {string} text */
+const sentence = (text) =>
+  text.split(/(`[^`]*`|(?<=world )[0-9a-f]{64})/).map((part, at) => {
+    if (at % 2 === 0) return part;
+    return part.startsWith("`") ? code(part.slice(1, -1)) : worldLink({ id: part });
+  });
+
 /** @param {Finding[] | undefined} findings @param {string} whenEmpty */
 export function tree(findings, whenEmpty) {
   if (!findings?.length) return empty(whenEmpty);
   const items = findings.map((it) => {
     const verdict = tag(words(it.verdict, "VERDICT_"), TONES[it.verdict]);
-    const item = element("li", {}, verdict, " ", code(it.subject), ` ${it.reason ?? ""} `, place(it));
+    const item = element("li", {}, verdict, " ", code(it.subject), " ", ...sentence(it.reason ?? ""), " ", place(it));
     item.style.paddingLeft = `${Math.min(it.depth ?? 0, 24) * 18}px`;
     return item;
   });

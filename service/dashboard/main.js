@@ -62,7 +62,8 @@ async function show(isRefresh) {
   signOut.hidden = !hasToken();
   // The keyboard stays where it was, if that place is still there.
   const again = [...main.querySelectorAll("a")].find((link) => link.getAttribute("href") === focused);
-  if (again || (!isRefresh && own > 1)) (again ?? main).focus({ preventScroll: again !== undefined });
+  if (again || (!isRefresh && own > 1)) (again ?? main).focus({ preventScroll: true });
+  if (!isRefresh && !again) scrollTo(0, 0);
   if (view === overview && !main.querySelector("form")) refresh = setTimeout(() => show(true), REFRESH_MILLISECONDS);
 }
 

@@ -68,6 +68,10 @@ impl Store for Discard {
         Ok(Vec::new())
     }
 
+    async fn last_used_code(&self, _: Digest, _: u32) -> Result<Vec<Packed>> {
+        Ok(Vec::new())
+    }
+
     async fn relatives(&self, _: Digest) -> Result<Vec<Relative>> {
         Ok(Vec::new())
     }

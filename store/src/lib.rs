@@ -97,6 +97,9 @@ pub trait Store: Send + Sync {
     /// The code of at most `limit` instances of a context that are known to hold in `world` or an ancestor.
     async fn code_on_the_way_to(&self, world: Digest, context: Digest, limit: u32) -> Result<Vec<Packed>>;
 
+    /// The code of the instances of a context that were last used, in any world.
+    async fn last_used_code(&self, context: Digest, limit: u32) -> Result<Vec<Packed>>;
+
     /// The latest instances with this specialization, newest first.
     async fn relatives(&self, specialization: Digest) -> Result<Vec<Relative>>;
 

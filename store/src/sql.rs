@@ -246,6 +246,12 @@ impl Store for SqlStore {
         Ok(rows.into_iter().map(|(code,)| Packed(code)).collect())
     }
 
+    async fn last_used_code(&self, context: Digest, limit: u32) -> Result<Vec<Packed>> {
+        let sql = "SELECT code FROM code_instances WHERE tenant = $1 AND context = $2 ORDER BY used_at DESC LIMIT $3";
+        let rows: Vec<(Vec<u8>,)> = select!(self, sql, context.to_string(), i64::from(limit));
+        Ok(rows.into_iter().map(|(code,)| Packed(code)).collect())
+    }
+
     async fn relatives(&self, specialization: Digest) -> Result<Vec<Relative>> {
         let rows: Vec<(String, String, String, String)> = select!(self, RELATIVES, specialization.to_string());
         let relative = |(key, instance, context, compiler): (String, String, String, String)| {

@@ -58,7 +58,7 @@ impl Engine {
                 let is_same = request.changed_world.is_empty();
                 let base = if is_same { session.world.clone() } else { self.world(&request.changed_world)? };
                 let chain = self.extend_by_sources(&base, request.modules, Storing::Never)?;
-                let targets = if names_targets { targets } else { session.stored_targets()? };
+                let targets = if names_targets { targets } else { session.stored_targets(&job)? };
                 session.explain_invalidation(&job, &targets, chain.last().map_or(&base, |linked| &linked.world))?
             }
         };
@@ -94,17 +94,21 @@ impl Session {
         ))
     }
 
-    /// What has been compiled in this context on the way to this world, as far as the world still has the methods.
-    fn stored_targets(&self) -> Result<Vec<Target>> {
-        let (engine, universe) = (&self.engine, self.engine.universe());
-        let stored = wait(engine.ledger.store.code_on_the_way_to(self.world.id(), self.context_digest, MOST_STORED))?;
-        let mut instances: Vec<_> = stored.iter().filter_map(|code| instance_of(universe, &self.world, code)).collect();
-        instances.sort_by_cached_key(|&instance| universe.digest(instance));
-        instances.dedup();
-        let target = |instance| {
+    /// What has been compiled in this context on the way to this world, as far as the world still has the methods, and
+    /// what has been compiled on other branches and holds here.
+    fn stored_targets(&self, job: &compiler::Job) -> Result<Vec<Target>> {
+        let (engine, universe, store) = (&self.engine, self.engine.universe(), &self.engine.ledger.store);
+        let own = wait(store.code_on_the_way_to(self.world.id(), self.context_digest, MOST_STORED))?;
+        let others = wait(store.last_used_code(self.context_digest, MOST_STORED / 10))?;
+        let stored = own.iter().map(|code| (code, false)).chain(others.iter().map(|code| (code, true)));
+        let mut instances: Vec<_> = stored.filter_map(|(code, is_other)| Some((instance_of(universe, &self.world, code)?, is_other))).collect();
+        instances.sort_by_cached_key(|&(instance, is_other)| (universe.digest(instance), is_other));
+        instances.dedup_by_key(|it| it.0);
+        let target = |(instance, is_other): (_, bool)| {
             let Node::Instance { method, signature } = universe[instance] else { return None };
-            engine.compiler.method_instance(&self.world, method, signature).ok()?;
-            Some(Target { signature, method: Some(method), location: None })
+            let wanted = engine.compiler.method_instance(&self.world, method, signature).ok()?;
+            let holds = || matches!(self.load(job, &wanted, self.key(&wanted), true), Ok(Ok(_)));
+            (!is_other || holds()).then_some(Target { signature, method: Some(method), location: None })
         };
         Ok(instances.into_iter().filter_map(target).collect())
     }

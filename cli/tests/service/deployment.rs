@@ -12,7 +12,11 @@ use crate::server::{Helper, eventually, free_port, in_repository, inferry, stdou
 /// The arguments are split at spaces.
 fn command(folder: &TempDir, name: &str, arguments: &str) -> Command {
     let mut command = Command::new(tool(name));
-    command.args(arguments.split_whitespace()).current_dir(folder).env("HOME", folder.path()).env("NO_PROXY", "127.0.0.1");
+    command
+        .args(arguments.split_whitespace())
+        .current_dir(folder)
+        .env("HOME", folder.path())
+        .env("NO_PROXY", "127.0.0.1");
     command.env("KUBECONFIG", folder.path().join("kubeconfig"));
     command
 }
@@ -27,7 +31,12 @@ fn an_api_server_accepts_the_chart() {
     run("openssl", "genrsa -out accounts.key 2048");
     fs::write(folder.path().join("tokens.csv"), "test,admin,1,system:masters\n").unwrap();
     let (etcd, peer) = (format!("http://127.0.0.1:{client}"), format!("http://127.0.0.1:{peer}"));
-    let _etcd = start("etcd", format!("--listen-client-urls {etcd} --advertise-client-urls {etcd} --listen-peer-urls {peer} --unsafe-no-fsync"));
+    let _etcd = start(
+        "etcd",
+        format!(
+            "--listen-client-urls {etcd} --advertise-client-urls {etcd} --listen-peer-urls {peer} --unsafe-no-fsync"
+        ),
+    );
     let _server = start(
         "kube-apiserver",
         format!(

@@ -91,14 +91,15 @@ fn work_stops_when_its_last_caller_has_gone() {
     let request = json!({ "files": [file(&endless_program())] });
     let ask = |seconds: &str| front.post_json("/v1/compile", &request).header("request-timeout", seconds);
     thread::scope(|scope| {
-        let patient = scope.spawn(|| refusal(ask("4"), 504, "DEADLINE_EXCEEDED"));
+        let patient = scope.spawn(|| refusal(ask("2"), 504, "DEADLINE_EXCEEDED"));
         eventually(|| busy(&worker) == 1);
         assert!(ask("600").timeout(Duration::from_millis(300)).send().unwrap_err().is_timeout());
         let is_busy = busy(&worker) == 1;
         assert!(is_busy || patient.is_finished());
     });
     eventually(|| busy(&worker) == 0);
-    assert!(worker.peak_mib() < 900, "it ran on to its limit");
+    let compiles = reply::<v1::ListCompilesResponse>(worker.get("/v1/compiles")).compiles;
+    assert_eq!(compiles.iter().map(|it| &it.error).collect::<Vec<_>>(), ["the compile was cancelled"]);
 
     let mut grpcurl = std::process::Command::new("grpcurl");
     grpcurl.args(["-plaintext", "-max-time", "1", "-d", &request.to_string(), &front.address()]);

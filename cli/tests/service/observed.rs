@@ -35,7 +35,15 @@ print(count)
 
 fn start(name: &str, arguments: &str, folder: &TempDir) -> Helper {
     let mut command = Command::new(tool(name));
-    Helper(command.args(arguments.split(' ')).current_dir(folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    Helper(
+        command
+            .args(arguments.split(' '))
+            .current_dir(folder)
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap(),
+    )
 }
 
 fn fetch(server: &Server, url: &str) -> Option<Value> {
@@ -46,24 +54,29 @@ fn fetch(server: &Server, url: &str) -> Option<Value> {
 fn traces_metrics_and_the_dashboard_show_the_corpus() {
     let (database, folder) = (Database::postgres(), TempDir::new().unwrap());
     let [agent, http, grpc, prometheus] = [(); 4].map(|()| free_port());
-    let _receiver = start("ddapm-test-agent", &format!("--port={agent} --otlp-http-port={http} --otlp-grpc-port={grpc}"), &folder);
+    let _receiver =
+        start("ddapm-test-agent", &format!("--port={agent} --otlp-http-port={http} --otlp-grpc-port={grpc}"), &folder);
     eventually(|| [http, grpc].iter().all(|&port| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()));
     let process = |kind, workers: &[&str], protocol, port| {
         Server::spawn(kind, "127.0.0.1:0", |command| {
             command.args(["--database", &database.url]).args(workers).env("NO_PROXY", "127.0.0.1");
-            command.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}")).env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
+            command
+                .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://127.0.0.1:{port}"))
+                .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol)
         })
     };
     let worker = process("worker", &[], "grpc", grpc);
     let front = process("serve", &["--worker", &worker.url], "http/protobuf", http);
-    let job = |name, server: &Server| json!({ "job_name": name, "static_configs": [{ "targets": [server.address()] }] });
+    let job =
+        |name, server: &Server| json!({ "job_name": name, "static_configs": [{ "targets": [server.address()] }] });
     let config = json!({
         "global": { "scrape_interval": "1s", "evaluation_interval": "1s" },
         "rule_files": [in_repository("deploy/prometheus/alerts.yml")],
         "scrape_configs": [job("inferry-front", &front), job("inferry-worker", &worker)],
     });
     fs::write(folder.path().join("prometheus.yml"), config.to_string()).unwrap();
-    let options = format!("--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:{prometheus}");
+    let options =
+        format!("--config.file=prometheus.yml --storage.tsdb.path=data --web.listen-address=127.0.0.1:{prometheus}");
     let _prometheus = start("prometheus", &options, &folder);
 
     let mut julia = Command::new(tool("julia"));
@@ -99,7 +112,8 @@ fn check_queries(server: &Server, port: u16) {
     for name in ["service", "compiler"] {
         let text = fs::read_to_string(in_repository(&format!("deploy/grafana/dashboards/{name}.json"))).unwrap();
         let dashboard: Value = serde_json::from_str(&text).unwrap();
-        let targets = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
+        let targets =
+            dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
         queries.extend(targets.map(|target| target["expr"].as_str().unwrap().to_owned()));
     }
     let rules = || api("rules")["data"]["groups"][0]["rules"].as_array().unwrap().clone();
@@ -132,8 +146,11 @@ fn check_trace(exports: &Value, calls: usize, requests: usize) {
             let mut passes = below(instance);
             passes.sort_by_key(|span| Pass::ALL.iter().position(|pass| span["name"] == pass.name()));
             assert_eq!(passes.iter().map(|span| &span["name"]).collect::<Vec<_>>(), Pass::ALL.map(Pass::name));
-            let keys = ["method_instance", "world_age", "context", "cache", "instructions_before", "instructions_after"];
-            assert!(passes.iter().all(|pass| keys.iter().all(|key| pass.to_string().contains(&format!("inferry.{key}")))));
+            let keys =
+                ["method_instance", "world_age", "context", "cache", "instructions_before", "instructions_after"];
+            assert!(
+                passes.iter().all(|pass| keys.iter().all(|key| pass.to_string().contains(&format!("inferry.{key}"))))
+            );
             assert!(passes[0].to_string().contains("inferry.iterations"));
             compiled += 1;
         }

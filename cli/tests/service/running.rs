@@ -25,8 +25,8 @@ fn a_fault_is_named_with_its_lines_before_and_after_compilation() {
     let cases: [(&str, &str, &[&str]); 5] = [
         ("    release %total\n", "", &["leak of Box(42)", "alloc_box Int64", "made here"]),
         (
-            "    return %sum + %x",
-            "    release %total\n    return %sum + %x",
+            "return twice(%add, %x)",
+            "%sum = twice(%add, %x); release %total; return %sum",
             &["double release of Box(42)", "freed here"],
         ),
         ("    retain %f\n", "", &["use after release of"]),

@@ -41,7 +41,7 @@ fn a_check_fails_the_build_in_each_format() {
         validator.args(["validate", "check.sarif"]).env("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
         String::from_utf8(validator.current_dir(&folder).output().unwrap().stdout).unwrap()
     };
-    let (verdict, control) = (validate(&sarif), validate(&sarif.replace(r#""error""#, r#""grave""#)));
+    let (verdict, control) = (validate(&sarif), validate(&sarif.replace("ruleId", "rule_id")));
     assert!(verdict.contains("completed successfully") && !verdict.contains(" error "), "{verdict}");
     assert!(control.contains(" error "), "{control}");
     let place =

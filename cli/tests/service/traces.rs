@@ -113,10 +113,13 @@ fn a_collector_that_never_answers_holds_nothing_up() {
     let (silent, database) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Database::sqlite());
     let server = Server::start_with(|command| {
         command.args(["--database", &database.url]).env("OTEL_BSP_MAX_QUEUE_SIZE", "8").env("INFERRY_LOG", "off");
-        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", silent.local_addr().unwrap())).env("NO_PROXY", "127.0.0.1")
+        command
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", silent.local_addr().unwrap()))
+            .env("NO_PROXY", "127.0.0.1")
     });
     for number in 0..50 {
-        let request = server.post("/v1/compile", "text/plain", format!("f() = {number}")).header("request-timeout", "9");
+        let request =
+            server.post("/v1/compile", "text/plain", format!("f() = {number}")).header("request-timeout", "9");
         assert_eq!(request.send().unwrap().status(), 200);
     }
     server.stop();

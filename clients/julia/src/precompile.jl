@@ -38,6 +38,7 @@ for (f, arguments...) in (
         @NamedTuple{context::Context}, @NamedTuple{world::UInt}, @NamedTuple{context::Context, world::UInt},
         @NamedTuple{world::UInt, context::Context},
     )
+        precompile(NamedTuple{fieldnames(keywords)}, (Tuple{fieldtypes(keywords)...},))
         precompile(Core.kwcall, (keywords, typeof(f), arguments...))
     end
 end

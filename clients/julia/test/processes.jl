@@ -15,7 +15,7 @@ end
         @eval const \$(gensym(:limit)) = 1
         print(Inferry.sync(), " ", only(Inferry.return_types(scaled, (Vector{Int},))))
         """
-    moves_counters = "gensym(); Meta.lower(Main, :(other(::Vector{<:Real}; k = 1) = k))\n"
+    moves_counters = "gensym(); Meta.lower(Main, :(other(::Vector{<:Real}; k = 1) = k)); "
     @test in_new_process(program) == in_new_process(moves_counters * program)
 end
 

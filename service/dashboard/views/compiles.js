@@ -74,6 +74,9 @@ async function one(id) {
   const passes = compile.passes
     .filter((it) => it.seconds)
     .map((it) => ({ ...it, endedSeconds: (end += it.seconds ?? 0) }));
+  const rest = { pass: "cache and bookkeeping", seconds: Math.max(0, whole - end), endedSeconds: whole };
+  /** @type {PassFigures[]} */
+  const rows = [...passes, rest];
   /** @param {{pass: string, seconds?: number, endedSeconds?: number}} it */
   const timeline = ({ pass, seconds = 0, endedSeconds = 0 }) =>
     bar((endedSeconds - seconds) / whole, seconds / whole, series(pass));
@@ -104,22 +107,26 @@ async function one(id) {
     ),
     card(
       "Passes, each with its total over all callees",
-      table(passes, "No pass ran.", [
+      table(rows, "No pass ran.", [
         ["Pass", (it) => it.pass],
         ["Waterfall", timeline, "wide"],
         ["Time", (it) => duration(it.seconds), "number"],
-        ["Instructions before", (it) => count(it.instructionsBefore), "number"],
-        ["After", (it) => count(it.instructionsAfter), "number"],
+        ["Instructions before", (it) => it.instructionsBefore && count(it.instructionsBefore), "number"],
+        ["After", (it) => it.instructionsAfter && count(it.instructionsAfter), "number"],
       ]),
     ),
     card(
       "Slowest instances",
-      table(compile.slowest, "No instance was worked on.", [
-        ["Instance", (it) => code(it.signature), "wide"],
-        ["Pass", (it) => it.pass],
-        ["Up to when it ended", timeline],
-        ["Own time", (it) => duration(it.seconds), "number"],
-      ]),
+      table(
+        compile.slowest?.toSorted((a, b) => (b.seconds ?? 0) - (a.seconds ?? 0)),
+        "No instance was worked on.",
+        [
+          ["Instance", (it) => code(it.signature), "wide"],
+          ["Pass", (it) => it.pass],
+          ["When", timeline],
+          ["Own time", (it) => duration(it.seconds), "number"],
+        ],
+      ),
     ),
   ];
 }

@@ -46,7 +46,9 @@ function quantile(counts, bounds, share) {
 }
 
 /** @param {Overview} overview */
-function charts({ periods, periodSeconds, passes, latencyBounds }) {
+function charts({ periods: all, periodSeconds, passes, latencyBounds }) {
+  // A server that has only just started gets the whole width.
+  const periods = all.slice(Math.max(0, Math.min(all.findIndex((it) => it.requests) - 1, all.length - 12)));
   const times = periods.map((it) => Number(it.start) / 1000);
   /** @param {string} title @param {[string, (period: Period) => number | null][]} series @param {(value: number) => string} format @param {number} [top] */
   const over = (title, series, format, top) =>
