@@ -57,7 +57,7 @@ def stored(count: int) -> list[float]:
 
 
 def query(instructions: int) -> list[float]:
-    with server() as one:
+    with server("--max-instructions=8000000", "--max-request-memory=8192", "--memory=16384") as one:
         compile_ = {
             "world": one.world("prelude", long_function(instructions // 6)),
             "signature": {"text": "f(Int64, Int64)"},

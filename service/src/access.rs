@@ -74,12 +74,12 @@ pub fn token_row(secret: &str, tenant: &str, scope: Scope, label: &str) -> Resul
 
 /// Who is served while the database has no tokens.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Open {
-    ToNobody,
+pub(crate) enum OpenTo {
+    Nobody,
     /// Programs, but no web page from elsewhere.
-    ToThisMachine,
+    ThisMachine,
     /// Whoever gets through TLS.
-    ToCertified,
+    Certified,
 }
 
 /// A tenant, as the front end sees it.
@@ -94,7 +94,7 @@ pub(crate) type Grant = (Arc<Customer>, Scope);
 pub(crate) struct Access {
     database: Database,
     journal: Journal,
-    pub(crate) open: Open,
+    pub(crate) open: OpenTo,
     default: Arc<Customer>,
     /// None until there has been a token. Revoked ones are left out.
     grants: RwLock<Option<HashMap<Digest, Grant>>>,
@@ -104,7 +104,7 @@ pub(crate) struct Access {
 }
 
 impl Access {
-    pub(crate) async fn new(database: Database, journal: Journal, open: Open) -> Result<Self, Error> {
+    pub(crate) async fn new(database: Database, journal: Journal, open: OpenTo) -> Result<Self, Error> {
         let default = customer(&journal, DEFAULT_TENANT);
         let customers = Mutex::new([(DEFAULT_TENANT.to_owned(), default.clone())].into());
         let read_at = Instant::now().into();
@@ -149,7 +149,7 @@ impl Access {
         }
         match look_up() {
             Some(grant) => Ok(grant),
-            None if !self.has_tokens() && self.open != Open::ToNobody => Ok((self.default.clone(), Scope::Admin)),
+            None if !self.has_tokens() && self.open != OpenTo::Nobody => Ok((self.default.clone(), Scope::Admin)),
             None if digest.is_some() => {
                 Err(Reason::Unauthenticated.because("the token is unknown or has been revoked"))
             }

@@ -23,7 +23,7 @@ use prometheus_client::{
 
 use crate::{
     Fleet, Parts, Quotas,
-    access::{Access, Open, Scope},
+    access::{Access, OpenTo, Scope},
     fleet::Errand,
     gate::{Caller, DETAIL_HEADER, Held},
     rpcs::{Rpc, Spread},
@@ -69,7 +69,7 @@ impl Visit {
 }
 
 impl Front {
-    pub(crate) async fn start(parts: Parts, open: Open) -> Result<Arc<Self>, Error> {
+    pub(crate) async fn start(parts: Parts, open: OpenTo) -> Result<Arc<Self>, Error> {
         let Parts { database, worker, fleet, quotas, .. } = parts;
         let (requests, in_flight, database_up) = (Family::default(), Gauge::default(), Gauge::default());
         let seconds: Family<_, _> = Family::new_with_constructor(seconds_histogram as fn() -> Histogram);

@@ -23,7 +23,7 @@ use tokio::time::Instant;
 use tonic::codegen::Service;
 
 use crate::{
-    access::{Customer, Open, Scope},
+    access::{Customer, OpenTo, Scope},
     body,
     front::Front,
     rest, schema, sites,
@@ -140,7 +140,7 @@ impl Service<Request<tonic::body::Body>> for Gate {
 /// hold nothing of any tenant's, and need no token.
 async fn admit(front: &Arc<Front>, parts: &mut Parts, body: Body) -> Result<Body, Error> {
     let (access, quotas, path) = (&front.access, front.quotas, parts.uri.path());
-    if access.open == Open::ToThisMachine
+    if access.open == OpenTo::ThisMachine
         && !access.has_tokens()
         && let Some(message) = sites::objection(parts)
     {

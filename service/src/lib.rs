@@ -96,9 +96,9 @@ impl Listener {
     pub async fn prepare(self, mut parts: Parts) -> Result<Server, Error> {
         let tls = parts.tls.take();
         let without_tokens = match &tls {
-            Some(tls) if tls.checks_clients() => access::Open::ToCertified,
-            _ if self.address.ip().is_loopback() => access::Open::ToThisMachine,
-            _ => access::Open::ToNobody,
+            Some(tls) if tls.checks_clients() => access::OpenTo::Certified,
+            _ if self.address.ip().is_loopback() => access::OpenTo::ThisMachine,
+            _ => access::OpenTo::Nobody,
         };
         let front = Front::start(parts, without_tokens).await?;
         if front.fleet.is_none() && !front.access.has_tokens() {

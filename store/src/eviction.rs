@@ -150,7 +150,8 @@ impl SqlStore {
     /// world that would be the last to have it.
     async fn unnamed_worlds(&self, keep: Digest) -> Result<Vec<Victim>> {
         const NAMED: i64 = i64::MAX;
-        let rows: Vec<(String, Option<String>, String, i64, i64, i64, i64)> = select!(self, WORLDS);
+        type Row = (String, Option<String>, String, i64, i64, i64, i64);
+        let rows: Vec<Row> = select!(self, WORLDS);
         let (mut inherited, mut worlds) = (HashMap::<&str, i64>::new(), Vec::new());
         for (hex, parent, module, age, used_at, size, refs) in &rows {
             let id = digest(hex)?;

@@ -101,7 +101,8 @@ impl Session {
         let own = wait(store.code_on_the_way_to(self.world.id(), self.context_digest, MOST_STORED))?;
         let others = wait(store.last_used_code(self.context_digest, MOST_STORED / 10))?;
         let stored = own.iter().map(|code| (code, false)).chain(others.iter().map(|code| (code, true)));
-        let mut instances: Vec<_> = stored.filter_map(|(code, is_other)| Some((instance_of(universe, &self.world, code)?, is_other))).collect();
+        let mut instances: Vec<_> =
+            stored.filter_map(|(code, is_other)| Some((instance_of(universe, &self.world, code)?, is_other))).collect();
         instances.sort_by_cached_key(|&(instance, is_other)| (universe.digest(instance), is_other));
         instances.dedup_by_key(|it| it.0);
         let target = |(instance, is_other): (_, bool)| {

@@ -16,6 +16,7 @@ use crate::{
     code::{self, CodeInstance, PRODUCER},
     metrics::Source,
     session::{Failure, Session, request_for},
+    spans::in_store,
     worlds::describe,
 };
 
@@ -82,7 +83,8 @@ impl Session {
             return Ok((placed, Source::Memory));
         }
         // Inferring just what has changed is quicker than going through all that other versions read.
-        let source = match self.load(job, wanted, key, memory != Memory::Outdated)? {
+        let load = || self.load(job, wanted, key, memory != Memory::Outdated);
+        let source = match in_store("store.load", &self.account.call.trace, load)? {
             Ok(placed) => return Ok((placed, Source::Database)),
             Err(_) if memory == Memory::Outdated => Source::Outdated,
             Err(cause) => cause,

@@ -16,6 +16,7 @@ use crate::{
     engine::Engine,
     error::Result,
     modules::Module,
+    spans::in_store,
     worlds::{PRELUDE, Step, Storing, describe},
 };
 
@@ -75,8 +76,10 @@ impl Engine {
     ) -> Result<(Session, Vec<Target>)> {
         let output = output_of(request.output)?;
         let files: Vec<Module> = request.files.into_iter().map(Module::of_file).collect();
-        let base = self.world_or_prelude(&request.world)?;
-        let chain = self.extend(&base, files.iter().map(Step::from), Storing::IfNew)?;
+        let (base, chain) = in_store("store.world", &call.trace, || {
+            let base = self.world_or_prelude(&request.world)?;
+            self.extend(&base, files.iter().map(Step::from), Storing::IfNew).map(|chain| (base, chain))
+        })?;
         let world = chain.last().map_or(base, |linked| linked.world.clone());
         let reader = Reader::new(self.universe(), &world, &request.terms)?;
         let targets: Vec<_> = match &request.signature {
@@ -103,7 +106,7 @@ impl Engine {
         request: v1::CompileBatchRequest,
         call: Call,
     ) -> Result<(Session, Vec<Item>)> {
-        let world = self.world_or_prelude(&request.world)?;
+        let world = in_store("store.world", &call.trace, || self.world_or_prelude(&request.world))?;
         let reader = Reader::new(self.universe(), &world, &request.terms)?;
         let session = self.session(&reader, request.context, output_of(request.output)?, request.answers, call)?;
         let item = |signature| {

@@ -16,6 +16,12 @@ pub fn tracer() -> BoxedTracer {
     global::tracer("inferry")
 }
 
+/// Runs work on the store in a span of its own, if the request is being traced.
+pub(crate) fn in_store<T>(name: &'static str, request: &Context, work: impl FnOnce() -> T) -> T {
+    let _span = request.span().is_recording().then(|| SpanBuilder::from_name(name).start_with_context(&tracer(), request));
+    work()
+}
+
 pub(crate) struct Work<'a> {
     pub(crate) started: Instant,
     /// What was compiled. Each pass's span has them too.

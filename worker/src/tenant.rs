@@ -73,8 +73,8 @@ impl Tenant {
         Ok(v1::FindModulesResponse { digests: modules::find(&*self.state.ledger.store, &request.keys).await? })
     }
 
-    pub async fn create_world(&self, request: v1::CreateWorldRequest, _: Call) -> Result<v1::CreateWorldResponse> {
-        self.on_pool(|engine, _| engine.create_world(request)).await
+    pub async fn create_world(&self, request: v1::CreateWorldRequest, call: Call) -> Result<v1::CreateWorldResponse> {
+        self.on_pool(move |engine, _| crate::spans::in_store("store.upload", &call.trace, || engine.create_world(request))).await
     }
 
     pub async fn compile(&self, mut request: v1::CompileRequest, call: Call) -> Result<v1::CompileResponse> {

@@ -70,7 +70,9 @@ fn an_api_server_accepts_the_chart() {
     // The binary takes each container's arguments.
     let lists = run("kubectl", "get deployments -o jsonpath={..args}");
     let lists = serde_json::Deserializer::from_str(&lists).into_iter::<Vec<String>>();
-    assert_eq!(lists.map(|arguments| stdout_of(inferry().args(arguments.unwrap()).arg("--help"))).count(), 4);
+    let lists: Vec<_> = lists.map(Result::unwrap).collect();
+    assert_eq!(lists.len(), 4);
+    lists.iter().for_each(|arguments| _ = stdout_of(inferry().args(arguments).arg("--help")));
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod faults;
 mod fleet;
 mod housekeeping;
 mod limits;
+mod manual;
 mod needs;
 mod observed;
 mod protocols;

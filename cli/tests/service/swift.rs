@@ -95,7 +95,7 @@ fn an_edit_redoes_only_what_inlines_it_even_after_a_restart() {
         sil.functions.iter().filter(|it| it.cache() == cache).map(|it| it.name.clone()).collect::<Vec<_>>()
     };
     let alone =
-        stdout_of(inferry().args(["compile", "m.sil"]).current_dir(&folder_with(&[("m.sil", edited.as_bytes())])));
+        stdout_of(inferry().args(["compile", "m.sil"]).current_dir(folder_with(&[("m.sil", edited.as_bytes())])));
     for database in [Database::sqlite(), Database::postgres()] {
         let server = Server::start(&database);
         let cold = compile(&server, &first);

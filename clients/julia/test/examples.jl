@@ -26,8 +26,8 @@ end
     @test_throws "no rule covers abs_float" ForwardMode.derivative(abs, 0.7)
 end
 
-@testset "the docs' use of it" begin
-    manual = read(joinpath(REPOSITORY, "docs", "forward-mode.md"), String)
-    program = String(match(r"```julia\n(.*?)```"s, manual)[1])
-    @test cd(() -> in_new_process(program), REPOSITORY) == match(r"# prints (\S+)", program)[1]
+@testset "the examples in $page" for page in ("README.md", "docs/julia.md", "docs/patterns.md", "docs/forward-mode.md")
+    blocks = [String(block[1]) for block in eachmatch(r"```julia\n(.*?)```"s, read(joinpath(REPOSITORY, page), String))]
+    program = only(filter(contains("# prints"), blocks))
+    @test cd(() -> in_new_process(program), REPOSITORY) == match(r"# prints (.*)", program)[1]
 end

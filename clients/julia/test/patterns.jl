@@ -46,12 +46,6 @@ end
     @test_throws "`nowhere` is not defined" Inferry.query("nowhere(%x)", halved, (Int,))
 end
 
-@testset "the docs' rule" begin
-    manual = read(joinpath(REPOSITORY, "docs", "patterns.md"), String)
-    program = String(match(r"```julia\n([^`]*?rules[^`]*?)```"s, manual)[1])
-    @test in_new_process(program) == match(r"# prints (.*)", program)[1]
-end
-
 polynomial(x, cs) = foldl((sum, c) -> sum * x + c, cs)
 
 @testset "rules keep results, also for types whose `muladd` is a multiply and an add" begin

@@ -152,7 +152,7 @@ impl Run<'_> {
                 },
             )
         } else {
-            Outcome::new(fact, effects & Effects::OBSERVES - Effects::NOTHROW)
+            Outcome::new(fact, effects & (Effects::OBSERVES - Effects::NOTHROW))
         }
     }
 
