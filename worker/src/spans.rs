@@ -18,7 +18,8 @@ pub fn tracer() -> BoxedTracer {
 
 /// Runs work on the store in a span of its own, if the request is being traced.
 pub(crate) fn in_store<T>(name: &'static str, request: &Context, work: impl FnOnce() -> T) -> T {
-    let _span = request.span().is_recording().then(|| SpanBuilder::from_name(name).start_with_context(&tracer(), request));
+    let _span =
+        request.span().is_recording().then(|| SpanBuilder::from_name(name).start_with_context(&tracer(), request));
     work()
 }
 

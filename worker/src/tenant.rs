@@ -74,7 +74,10 @@ impl Tenant {
     }
 
     pub async fn create_world(&self, request: v1::CreateWorldRequest, call: Call) -> Result<v1::CreateWorldResponse> {
-        self.on_pool(move |engine, _| crate::spans::in_store("store.upload", &call.trace, || engine.create_world(request))).await
+        self.on_pool(move |engine, _| {
+            crate::spans::in_store("store.upload", &call.trace, || engine.create_world(request))
+        })
+        .await
     }
 
     pub async fn compile(&self, mut request: v1::CompileRequest, call: Call) -> Result<v1::CompileResponse> {

@@ -82,7 +82,10 @@ fn one_trace_runs_from_the_caller_through_each_pass() {
         let children = |parent: &[u8]| spans.iter().filter(|span| span.parent_span_id == parent).collect::<Vec<_>>();
         let [request] = children(&CALLER)[..] else { panic!("{protocol}: {spans:?}") };
         let [world, load, instance] = children(&request.span_id)[..] else { panic!("{protocol}: {spans:?}") };
-        assert_eq!([request, world, load, instance].map(|span| &span.name), ["Compile", "store.world", "store.load", "instance"]);
+        assert_eq!(
+            [request, world, load, instance].map(|span| &span.name),
+            ["Compile", "store.world", "store.load", "instance"]
+        );
         assert!(format!("{:?}", instance.attributes).contains("f(Int64)"));
         let passes = children(&instance.span_id);
         let names: Vec<_> = passes.iter().map(|span| &span.name).collect();
