@@ -102,6 +102,12 @@ impl Account {
         }
     }
 
+    /// Runs work on the store for the next instance, in a span if that instance will have one.
+    pub(crate) fn in_store<T>(&self, name: &'static str, work: impl FnOnce() -> T) -> T {
+        let has_span = self.state.lock().instances < OWN_SPANS;
+        if has_span { spans::in_store(name, &self.call.trace, work) } else { work() }
+    }
+
     /// Counts the entry and gives it its spans. `attributes` say what it is.
     pub(crate) fn add(&self, entry: &mut Entry, attributes: impl FnOnce() -> Vec<KeyValue>) {
         let (ledger, statistics) = (&self.engine.ledger, &mut entry.statistics);

@@ -16,7 +16,6 @@ use crate::{
     code::{self, CodeInstance, PRODUCER},
     metrics::Source,
     session::{Failure, Session, request_for},
-    spans::in_store,
     worlds::describe,
 };
 
@@ -84,7 +83,7 @@ impl Session {
         }
         // Inferring just what has changed is quicker than going through all that other versions read.
         let load = || self.load(job, wanted, key, memory != Memory::Outdated);
-        let source = match in_store("store.load", &self.account.call.trace, load)? {
+        let source = match self.account.in_store("store.load", load)? {
             Ok(placed) => return Ok((placed, Source::Database)),
             Err(_) if memory == Memory::Outdated => Source::Outdated,
             Err(cause) => cause,

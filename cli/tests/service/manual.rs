@@ -30,6 +30,7 @@ fn each_console_example_prints_what_it_shows() {
     let mut count = 0;
     for (path, text) in pages() {
         let text = text.replace("/tmp/", &format!("{}/", scratch.path().display()));
+        let text = text.replace("http://127.0.0.1:7433", &server.url);
         let blocks = text.split("```console").skip(1).map(|rest| rest.split_once("```").unwrap().0);
         for (line, shown) in
             blocks.flat_map(|block| block.split("\n$ ").skip(1)).map(|it| it.split_once('\n').unwrap_or((it, "")))

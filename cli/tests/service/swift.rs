@@ -48,7 +48,8 @@ fn programs_print_the_same_and_a_call_that_stays_has_a_remark() {
                 .args([env!("CARGO_BIN_EXE_inferry"), "compile"]);
             let output = command.output().unwrap();
             let text = String::from_utf8_lossy(&output.stdout);
-            let is_explained = is_hard && output.status.code() == Some(2) && text.contains("remark: ");
+            let is_explained =
+                is_hard && output.status.code() == Some(2) && text.contains("a transparent call stays in");
             assert!(output.status.success() || is_explained, "{text}{}", String::from_utf8_lossy(&output.stderr));
         }
     };
@@ -94,8 +95,8 @@ fn an_edit_redoes_only_what_inlines_it_even_after_a_restart() {
     let from = |sil: &v1::SilModule, cache| {
         sil.functions.iter().filter(|it| it.cache() == cache).map(|it| it.name.clone()).collect::<Vec<_>>()
     };
-    let alone =
-        stdout_of(inferry().args(["compile", "m.sil"]).current_dir(folder_with(&[("m.sil", edited.as_bytes())])));
+    let folder = folder_with(&[("m.sil", edited.as_bytes())]);
+    let alone = stdout_of(inferry().args(["compile", "m.sil"]).current_dir(&folder));
     for database in [Database::sqlite(), Database::postgres()] {
         let server = Server::start(&database);
         let cold = compile(&server, &first);

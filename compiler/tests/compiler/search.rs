@@ -22,7 +22,7 @@ wrapper(%x) = vague(Cell(%x))
 function entry(%x::Int64)
     branch %x < 0, bad, good
 bad:
-    throw(vague(Cell(%x)) + 2)
+    throw(Cell(%x).content + 2)
 good:
     return wrapper(%x * %x)
 end

@@ -7,7 +7,7 @@ import { chromium } from "playwright-core";
 const [markup, url, token] = process.argv.slice(2);
 const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
 const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
-page.setDefaultTimeout(60_000);
+page.setDefaultTimeout(30_000);
 
 let problems = [];
 page.on("console", (message) => ["error", "warning"].includes(message.type()) && problems.push(message.text()));

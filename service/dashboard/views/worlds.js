@@ -67,6 +67,9 @@ async function one(id) {
     call(`${route}/history?limit=100`),
     call(`${route}/diff`),
   ]);
+  // Each new function also adds a type and a binding, which would crowd its methods out.
+  const rank = (/** @type {Difference} */ it) => Number(it.definition !== "DEFINITION_KIND_METHOD");
+  differences.sort((a, b) => rank(a) - rank(b));
   const changes = table(differences.slice(0, MOST_ROWS), "Nothing, or only where methods stand.", [
     ["Change", (it) => tag(`${words(it.kind, "DIFFERENCE_KIND_")} ${words(it.definition, "DEFINITION_KIND_")}`)],
     ["Definition", (it) => code(it.name), "wide"],

@@ -30,6 +30,9 @@ const MOST_ROUNDS: u8 = 12;
 /// A callee is listed again unless it is among this many of the latest.
 const RECENT_CALLEES: usize = 16;
 
+/// Roughly what the terms, facts and lookups take that come with a new instance.
+const BYTES_BESIDE_INSTANCE: usize = 2048;
+
 /// The outermost frames that a result depends on, as stack indices.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Dependence {
@@ -369,7 +372,7 @@ impl<'a> Run<'a> {
         });
         let (method, sizes, time) =
             (methods.get(key.method).method.head.key, sizes.unwrap_or_default(), self.charge_time());
-        self.statistics.bytes += Cache::size_of(1, sizes.0 as usize) as u64;
+        self.statistics.bytes += (Cache::size_of(1, sizes.0 as usize) + BYTES_BESIDE_INSTANCE) as u64;
         self.statistics.record(Cost {
             pass: Pass::Infer,
             method,
