@@ -53,7 +53,8 @@ async function show(isRefresh) {
     link.ariaCurrent = link.getAttribute("href") === `#/${name}` ? "page" : null;
   main.ariaBusy = "true";
   const view = VIEWS.get(name ?? "") ?? (async () => [heading("There is no such view"), empty("Choose one above.")]);
-  const content = await view(parts, new URLSearchParams(query)).catch(problem);
+  const render = async () => view(parts.map(decodeURIComponent), new URLSearchParams(query));
+  const content = await render().catch(problem);
   if (own !== turn) return;
   const focused = main.contains(document.activeElement) && document.activeElement?.getAttribute("href");
   main.replaceChildren(...present(content));
