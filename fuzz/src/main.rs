@@ -50,7 +50,8 @@ impl Bench {
                 continue;
             };
             let result = self.compiler.compile(&job, &wanted, Goal::Code, &mut Statistics::default());
-            assert!(!matches!(result, Err(Error::InvalidOutput(_))), "{:?}", result.err());
+            let text = || inferry_ir::print_module(universe, world, definitions);
+            assert!(!matches!(result, Err(Error::InvalidOutput(_))), "{:?}\n{}", result.err(), text());
             let search = Search { tests, reach: Reach::Instance, throwing: true, most_hits: 10 };
             _ = self.compiler.search(&job, &[wanted], &search, &mut Statistics::default());
         }

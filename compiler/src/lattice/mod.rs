@@ -113,7 +113,11 @@ impl Lattice {
         }
         match universe.as_singleton_type(ty) {
             Some(only) if self.has_one_spelling(only) => Fact::Constant(only),
-            _ => Fact::Type(ty),
+            _ if universe.is_type(ty) || universe.is_variable(ty) || self.as_repeated(Fact::Type(ty)).is_some() => {
+                Fact::Type(ty)
+            }
+            // As the element of `Tuple{1}`, which has no values.
+            _ => Fact::BOTTOM,
         }
     }
 
