@@ -176,7 +176,8 @@ impl<'t> Reader<'_, 't, '_> {
         let instruction = self.prepare(&template, statement);
         self.template = template;
 
-        let (kind, op) = (self.templates.get(instruction.ty).kind, instruction.op);
+        let template = self.templates.get(instruction.ty);
+        let (kind, op) = (template.kind, instruction.op);
         let is_terminator = op.is_terminator() || kind == Kind::TryApply;
         let fault = match () {
             () if !code.starts_with(|first: char| first.is_ascii_lowercase()) => "expected an instruction",
@@ -187,6 +188,7 @@ impl<'t> Reader<'_, 't, '_> {
             () if code.starts_with("try_apply") && kind != Kind::TryApply => {
                 "`try_apply` needs a normal and an error block"
             }
+            () if template.has_hole_in_type() => "a type cannot name a value or a block",
             () if operands.contains(&Operand::Block(0)) => "nothing may jump to the entry block",
             () if results.starts_with('(') && op != Op::Opaque && kind != Kind::BeginApply => {
                 "this has at most one result"

@@ -180,6 +180,16 @@ impl<'u> Template<'u> {
         scan::elements(operand_type(self.text)).next().unwrap_or_default()
     }
 
+    /// Whether a type that other instructions are made from names a value or a block.
+    pub fn has_hole_in_type(&self) -> bool {
+        let has_hole = |ty: &str| ty.contains([VALUE, BLOCK]);
+        match self.op {
+            Op::Call | Op::PartialApply => has_hole(self.callee_type()) || has_hole(self.generic_arguments()),
+            Op::StoreBox => has_hole(operand_type(self.text)),
+            _ => false,
+        }
+    }
+
     /// The name in a `function_ref`.
     pub fn referenced(&self) -> Option<&'u str> {
         self.text.split_once('@').map(|(_, rest)| &rest[..scan::name_end(rest, 0)])

@@ -194,6 +194,8 @@ fn what_cannot_be_handled_is_refused_with_its_line() {
         ("private [transparent]", "[transparent] [ossa]", 7, "ownership form"),
         ("apply %f0(%v0)", "apply %f0(%v9)", 4, "`%v9` is not defined"),
         ("apply %f0(%v0)", "apply %f0(%v1)", 4, "not defined on every path"),
+        ("apply %f0(%v0)", "apply %f0<%v0>(%v0)", 4, "a type cannot name"),
+        ("(%v0) : $@convention(thin)", "(%v0) : $@convention(%v0)", 4, "a type cannot name"),
         ("%v1 = apply", "%v0 = apply", 4, "defined twice"),
         ("  return %v1 : $Builtin.Int64\n", "  br nowhere\n", 5, "whose blocks exist"),
         ("  return %v1 : $Builtin.Int64\n", "  br bb0\n", 5, "entry block"),
