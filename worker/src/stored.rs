@@ -1,6 +1,9 @@
 //! Takes instances from the store. One that is damaged is counted, removed and missed.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering},
+};
 
 use inferry_compiler::{self as compiler, Job, MethodInstance};
 use inferry_ir::Digest;
@@ -23,15 +26,27 @@ use crate::{
 /// How many of a world's instances are fetched along with the first that is wanted from the store.
 const PREFETCHED_INSTANCES: u32 = 1000;
 
+/// If a world has more, this many times as many are fetched after enough single fetches to pay for that.
+const PREFETCH_GROWTH: u32 = 8;
+
+/// What is prefetched for a world does not grow past about this size.
+const MOST_PREFETCHED_BYTES: usize = 64 << 20;
+
 /// How many instances from other worlds, newest first, are checked against this one.
 pub(crate) const VERSIONS_TRIED: u32 = 32;
 
 /// Stored instances that hold in one world, by key. A client that wants one of them usually goes on to want the rest.
-pub(crate) struct Prefetched(FxHashMap<Digest, Candidate>);
+pub(crate) struct Prefetched {
+    known: FxHashMap<Digest, Candidate>,
+    limit: u32,
+    /// How often something else was wanted.
+    misses: AtomicU32,
+}
 
 impl Prefetched {
     pub(crate) fn size(&self) -> usize {
-        size_of::<Self>() + self.0.values().map(|known| 2 * size_of::<Candidate>() + known.code.size()).sum::<usize>()
+        size_of::<Self>()
+            + self.known.values().map(|known| 2 * size_of::<Candidate>() + known.code.size()).sum::<usize>()
     }
 }
 
@@ -50,16 +65,19 @@ impl Session {
             return Ok(Err(Source::NeverSeen));
         }
         let fetched = engine.prefetch(world).and_then(|prefetched| {
-            let fetch =
-                || wait(engine.ledger.store.candidates(key.digest, world, if search { VERSIONS_TRIED } else { 0 }));
-            let others = if prefetched.0.contains_key(&key.digest) { Vec::new() } else { fetch()? };
+            if prefetched.known.contains_key(&key.digest) {
+                return Ok((prefetched, Vec::new()));
+            }
+            engine.prefetch_more(world, &prefetched)?;
+            let others =
+                wait(engine.ledger.store.candidates(key.digest, world, if search { VERSIONS_TRIED } else { 0 }))?;
             Ok((prefetched, others))
         });
         let Ok((prefetched, others)) = fetched.inspect_err(|error| engine.ledger.report(error)) else {
             return Ok(Err(Source::Unavailable));
         };
         let mut cause = Source::Removed;
-        for candidate in prefetched.0.get(&key.digest).into_iter().chain(&others) {
+        for candidate in prefetched.known.get(&key.digest).into_iter().chain(&others) {
             if cause != Source::Damaged {
                 cause = if candidate.grounds == Grounds::Damaged { Source::Damaged } else { Source::Outdated };
             }
@@ -107,11 +125,24 @@ impl Session {
 
 impl Engine {
     fn prefetch(&self, world: Digest) -> Result<Arc<Prefetched>> {
-        let prefetched = self.prefetched.try_get_with(world, || {
-            let known = wait(self.ledger.store.known_instances(world, PREFETCHED_INSTANCES))?;
-            Ok(Arc::new(Prefetched(known.into_iter().map(|candidate| (candidate.key, candidate)).collect())))
-        });
+        let prefetched = self.prefetched.try_get_with(world, || self.fetch_known(world, PREFETCHED_INSTANCES));
         prefetched.map_err(Arc::unwrap_or_clone)
+    }
+
+    /// Counts a miss.
+    fn prefetch_more(&self, world: Digest, so_far: &Prefetched) -> Result<()> {
+        let is_due = so_far.misses.fetch_add(1, Ordering::Relaxed) == so_far.limit / (2 * PREFETCH_GROWTH);
+        let has_room = || so_far.size() * PREFETCH_GROWTH as usize <= MOST_PREFETCHED_BYTES;
+        if is_due && so_far.known.len() == so_far.limit as usize && has_room() {
+            self.prefetched.insert(world, self.fetch_known(world, so_far.limit * PREFETCH_GROWTH)?);
+        }
+        Ok(())
+    }
+
+    fn fetch_known(&self, world: Digest, limit: u32) -> Result<Arc<Prefetched>> {
+        let known = wait(self.ledger.store.known_instances(world, limit))?;
+        let known = known.into_iter().map(|candidate| (candidate.key, candidate)).collect();
+        Ok(Arc::new(Prefetched { known, limit, misses: AtomicU32::new(0) }))
     }
 
     fn discard_damaged(&self, id: Digest) {
