@@ -45,6 +45,7 @@ def rates() -> None:
             rows = [(rate(on, path, protocol + headers, body), rate(on, "/healthz", protocol)) for _ in range(RUNS)]
             own, probe, ratio = medians([(a, b, a / b) for a, b in rows])
             report(f"cached compiles a second, and /healthz: {what}", f"{own:.0f}", f"{probe:.0f}", f"{ratio:.2f}x")
+        one.connection.close()  # The server has dropped it for being idle.
         assert not re.search(r'requests_total.*outcome="(?!OK)', one.send("/metrics").decode())
 
 
