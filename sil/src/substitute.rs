@@ -144,7 +144,8 @@ impl Writer<'_> {
         }
         let (argument, path, is_metatype) =
             (unparenthesized(argument), &text[name_end..end], member(end) == Some(".Type"));
-        let ty = format!("{argument}{path}");
+        let needs_parentheses = argument.starts_with("@opened") && !path.is_empty();
+        let ty = if needs_parentheses { format!("({argument}){path}") } else { format!("{argument}{path}") };
         // An opened existential is an archetype, as are its associated types.
         let hidden = if argument.starts_with("@opened") && argument.ends_with(" Self") {
             Hidden::default()

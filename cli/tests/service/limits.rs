@@ -80,7 +80,9 @@ fn each_limit_refuses() {
         let message = refusal(request(&server).timeout(MOST_TIME), status, reason);
         assert!(message.contains(part), "{options}: {message}");
         eventually(|| server.metric("inferry_threads_busy") == 0);
-        assert!(server.peak_mib() < MOST_MIB, "{options}, {reason}: {} MiB", server.peak_mib());
+        // Until a deadline a fast machine does more, and only the default limit on a request's memory holds.
+        let most = if reason == "DEADLINE_EXCEEDED" { MOST_MIB + 1024 } else { MOST_MIB };
+        assert!(server.peak_mib() < most, "{options}, {reason}: {} MiB", server.peak_mib());
         assert_eq!(server.get("/v1/refs").send().unwrap().status(), 200);
     }
 }

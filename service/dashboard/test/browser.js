@@ -42,6 +42,9 @@ async function follow(name) {
 }
 
 async function filter(text) {
+  // Text typed before the list is drawn again would be lost.
+  await follow("Worlds");
+  await shows("Last used");
   await follow("Compiles");
   await page.getByRole("searchbox").fill(text);
   await page.keyboard.press("Enter");
