@@ -10,11 +10,12 @@
         table = Dict{Any,Int}(Keys.green => 1, Keys.Cell(1, :a) => 2, Keys.Cell => 3)
         ir, _ = only(Inferry.code_ircode(Keys.look_up, (typeof(table),)))
         ir.argtypes[1] = Tuple{}
-        print(Core.OpaqueClosure(ir)(table) == Keys.look_up(table), " ", hash(Keys.green))
+        print(Core.OpaqueClosure(ir)(table) == Keys.look_up(table), " ", hash(Keys.green), " ", Inferry.sync())
         """
     first_answer, second_answer = (split(in_new_process(program)) for _ in 1:2)
     @test first_answer[1] == second_answer[1] == "true"
     @test first_answer[2] != second_answer[2]
+    @test first_answer[3] == second_answer[3]
 end
 
 module Traps

@@ -242,10 +242,14 @@ end
 raw_bytes(@nospecialize(value)) =
     GC.@preserve value unsafe_string(@ccall(jl_value_ptr(value::Any)::Ptr{UInt8}), Core.sizeof(value))
 
+"An address, or the hash of its type that `@enum` writes into a method. Such a value must stay out of digests."
+differs_between_processes(@nospecialize(holder::Union{Holder,Nothing}), @nospecialize(value)) =
+    value isa Union{Ptr,Core.LLVMPtr} || value isa UInt && holder isa Method && holder.name === :_enum_hash
+
 function bits!(encoder::Encoder, @nospecialize(value))
     bytes = raw_bytes(value)
     size = something(findlast(!iszero, codeunits(bytes)), 0)
-    (sizeof(bytes) > 16 || size > 0 && value isa Union{Ptr,Core.LLVMPtr}) && return object!(encoder, value)
+    (sizeof(bytes) > 16 || size > 0 && differs_between_processes(encoder.holder, value)) && return object!(encoder, value)
     data = GC.@preserve bytes unsafe_string(pointer(bytes), size)
     return term!(encoder, KIND.BITS, closed_type!(encoder, typeof(value)); data)
 end
