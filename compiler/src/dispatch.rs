@@ -1,19 +1,20 @@
 //! Which methods a call can reach.
 //!
-//! A lookup is remembered with the serials of the tables that it read, so worlds that share those tables share it.
+//! A lookup is remembered with the versions of the tables that it read. It serves the worlds that share those tables,
+//! or have added only methods that the call cannot reach.
 
 use std::sync::{
     Arc, OnceLock,
     atomic::{AtomicU32, AtomicU64, Ordering},
 };
 
-use inferry_ir::{Digest, Digester, Interner, Method, Node, Overlap, StaticParameter, Term, Terms, Universe};
+use inferry_ir::{Digester, Interner, Method, Node, Overlap, StaticParameter, Term, Terms, Universe};
 use smallvec::SmallVec;
 
 use crate::{
-    World,
+    Read, World,
     prepare::{MethodId, Methods},
-    world::{Defined, Table, TableKey},
+    world::{Defined, Table, TableKey, Version},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -56,12 +57,12 @@ impl Matches {
 pub(crate) struct Lookup {
     pub query: Query,
     pub outcome: Matches,
-    /// The serial of each table that could have held a match, or 0 where there was none.
-    pub tables: Box<[(TableKey, u64)]>,
+    /// Each table that could have held a match.
+    pub tables: Box<[(TableKey, Version)]>,
     /// The serial of the last world that it was seen to hold in.
     holds_in: AtomicU64,
     older: Option<LookupId>,
-    digest: OnceLock<Digest>,
+    read: OnceLock<Box<Read>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -91,48 +92,59 @@ impl Dispatcher {
         let newest = &self.newest.get(self.newest.intern(query, |_| AtomicU32::new(0))).1;
         let older = newest.load(Ordering::Acquire).checked_sub(1).map(LookupId);
         let mut versions = std::iter::successors(older, |&id| self.get(id).older).take(VERSIONS_TRIED);
-        if let Some(id) = versions.find(|&id| self.get(id).reads_same_tables(world)) {
+        if let Some(id) = versions.find(|&id| self.get(id).stands_in(universe, world)) {
             return id;
         }
         let keys = |overlay| TableKey::of_call(universe, overlay, query.signature);
         let layers: Option<SmallVec<[_; 2]>> = query.overlay.map(Some).into_iter().chain([None]).map(keys).collect();
-        let tables = layers.iter().flatten().flatten().map(|&key| (key, serial(world, key))).collect();
+        let version = |key| world.table(key).map_or(Version::EMPTY, |table| table.version);
+        let tables = layers.iter().flatten().flatten().map(|&key| (key, version(key))).collect();
         let outcome = layers.and_then(|layers| search(universe, methods, world, query, &layers));
         let outcome = outcome.unwrap_or(Matches { gave_up: true, ..Matches::default() });
         let holds_in = AtomicU64::new(world.serial());
-        let index =
-            self.lookups.push(Lookup { query, outcome, tables, holds_in, older, digest: OnceLock::new() }) as u32;
+        let index = self.lookups.push(Lookup { query, outcome, tables, holds_in, older, read: OnceLock::new() }) as u32;
         newest.store(index + 1, Ordering::Release);
         LookupId(index)
     }
 }
 
-fn serial(world: &World, key: TableKey) -> u64 {
-    world.table(key).map_or(0, |table| table.serial)
-}
-
 impl Lookup {
+    /// Whether the world is known to give the same outcome, without a search.
     #[inline]
-    pub fn reads_same_tables(&self, world: &World) -> bool {
+    pub fn stands_in(&self, universe: &Universe, world: &World) -> bool {
         if self.holds_in.load(Ordering::Relaxed) == world.serial() {
             return true;
         }
-        let same = self.tables.iter().all(|&(key, expected)| serial(world, key) == expected);
-        if same {
+        let stands = self.tables.iter().all(|&(key, read)| match world.table(key) {
+            None => read == Version::EMPTY,
+            Some(table) => {
+                table.version == read
+                    || world.descends_from(read)
+                        && table.last_change(universe, self.query.signature, read.age, |it| it.rank.0) == read.age
+            }
+        });
+        if stands {
             self.holds_in.store(world.serial(), Ordering::Relaxed);
         }
-        same
+        stands
     }
 
-    /// Covers the outcome, given the query.
-    pub fn digest(&self, universe: &Universe, methods: &Methods) -> Digest {
-        *self.digest.get_or_init(|| {
+    /// Whether it was just seen to stand in the world, and nothing that it read there is younger than `age`.
+    pub fn is_unchanged_since(&self, world: &World, age: u32) -> bool {
+        self.holds_in.load(Ordering::Relaxed) == world.serial() && self.tables.iter().all(|it| it.1.age <= age)
+    }
+
+    /// The query as a term, and a digest that covers the outcome.
+    pub fn as_read(&self, universe: &Universe, methods: &Methods) -> Read {
+        **self.read.get_or_init(|| {
+            let Query { signature, overlay, limit } = self.query;
+            let parts: Terms = [signature, universe.int(limit.into())].into_iter().chain(overlay).collect();
             let mut digester = Digester::new("lookup");
             digester.number(self.outcome.gave_up.into()).number(self.outcome.ambiguous.into());
             for found in &self.outcome.matches {
                 digester.digest(methods.get(found.method).method.digest(universe));
             }
-            digester.finish()
+            Box::new(Read { question: universe.svec(&parts), outcome: digester.finish() })
         })
     }
 }
@@ -274,7 +286,11 @@ impl<'w> Specificity<'_, 'w> {
 impl Match {
     pub fn new(universe: &Universe, methods: &Methods, method: &Arc<Method>, overlap: Overlap) -> Self {
         let Overlap { signature, static_parameters, covers } = overlap;
-        let static_parameters = if covers { static_parameters.into() } else { settle(universe, method, signature) };
+        let static_parameters = match covers {
+            _ if static_parameters.is_empty() => Arc::default(),
+            true => static_parameters.into(),
+            false => settle(universe, method, signature),
+        };
         Self { method: methods.intern(method), signature, static_parameters, covers }
     }
 }

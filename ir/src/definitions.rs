@@ -1,6 +1,11 @@
 //! A module whose names are resolved: what the text form and the wire form both become.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    hash::BuildHasher,
+    sync::{Arc, OnceLock},
+};
+
+use rustc_hash::FxBuildHasher;
 
 use crate::{Body, Digest, Digester, Flags, Node, Term, TypeName, Universe};
 
@@ -139,13 +144,14 @@ pub struct Method {
     decode: Option<Decode>,
     source: OnceLock<Source>,
     digest: OnceLock<Digest>,
+    hash: OnceLock<u64>,
 }
 
 impl Method {
     /// A method whose body, if it has one, is at hand.
     pub fn new(head: MethodHead, location: Location, source: Option<Source>) -> Self {
         let source = source.map_or_else(OnceLock::new, OnceLock::from);
-        Self { head, location, decode: None, source, digest: OnceLock::new() }
+        Self { head, location, decode: None, source, digest: OnceLock::new(), hash: OnceLock::new() }
     }
 
     /// A method whose body is decoded when it is first needed. The body must be known to be valid.
@@ -174,6 +180,19 @@ impl Method {
             Some(&(line, column)) if line > 0 => Location { file: self.location.file.clone(), line, column },
             _ => self.location.clone(),
         }
+    }
+
+    /// Equal for methods of one universe whose digests are, and much quicker to compute.
+    pub fn quick_hash(&self, universe: &Universe) -> u64 {
+        let operands = || self.source(universe).map(|source| source.body.all_operands());
+        *self.hash.get_or_init(|| FxBuildHasher.hash_one((self.head.key, operands())))
+    }
+
+    /// Whether the two differ at most in where they are.
+    pub fn is_same(&self, universe: &Universe, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || self.head == other.head
+                && self.source(universe).map(|it| &it.body) == other.source(universe).map(|it| &it.body)
     }
 
     /// Covers all that compilation reads, and no location.

@@ -88,7 +88,7 @@ impl Universe {
             _ if name == TypeName::MEMORY => self.memory_layout(parameters),
             _ => self.struct_layout(ty, name),
         };
-        self.memo(ty).layout.get_or_compute(|| recurse(compute).map(Box::new)).as_deref()
+        self.type_memo(ty).layout.get_or_compute(|| recurse(compute).map(Box::new)).as_deref()
     }
 
     /// Julia's `isbitstype`: values of `ty` are plain data.
@@ -98,7 +98,7 @@ impl Universe {
         self.is_concrete(ty)
             && !ty.is_kind()
             && self.may_inline(name)
-            && *self.memo(ty).is_bits.get_or_compute(|| self.field_types(ty).is_some_and(all_bits))
+            && *self.type_memo(ty).is_bits.get_or_compute(|| self.field_types(ty).is_some_and(all_bits))
     }
 
     /// How a field or element that is declared as `ty` is held.

@@ -1,7 +1,7 @@
 //! From [`Definitions`] to a `Module`. The wire form has no columns and no entries, so those are left out.
 
 use inferry_ir::{
-    Binding, BindingKind, ConstantPropagation, Definitions, Method, Node, Scope, TypeKind, TypeName, Universe,
+    Binding, BindingKind, ConstantPropagation, Definitions, Method, Scope, TypeKind, TypeName, Universe,
 };
 use rustc_hash::FxHashMap;
 
@@ -57,7 +57,7 @@ fn write_type(universe: &Universe, terms: &mut TermWriter, name: TypeName) -> Re
         fields.push(v1::Field { name, r#type, constant: field.constant, atomic: field.atomic });
     }
     Ok(v1::TypeDefinition {
-        name: terms.write(universe.intern(Node::Name(name)))?,
+        name: terms.write(universe.name_term(name))?,
         kind: kind.into(),
         parameters: terms.write_all(definition.parameters.iter().flat_map(|v| [v.name, v.lower, v.upper]))?,
         supertype: terms.write(definition.supertype)?,

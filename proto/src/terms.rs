@@ -230,7 +230,7 @@ impl<'a> TermWriter<'a> {
             Node::Bottom => TermKind::Bottom,
             Node::Undefined => TermKind::Undefined,
             Node::Data { name, .. } => {
-                children.push(universe.intern(Node::Name(name)));
+                children.push(universe.name_term(name));
                 TermKind::Data
             }
             Node::Union(_) => TermKind::Union,

@@ -1,8 +1,9 @@
 //! What goes into the store and comes out of it.
 
-use std::time::SystemTime;
+use std::{cell::RefCell, io::Read, time::SystemTime};
 
 use inferry_ir::{Digest, Digester};
+use zstd::{bulk::Compressor, zstd_safe::DCtx};
 
 use crate::Result;
 
@@ -10,12 +11,16 @@ use crate::Result;
 pub const ROW_BYTES: u64 = 512;
 
 /// Bytes in the form in which they are kept. Packing and unpacking take time, so they are left to the caller's thread.
+/// Each thread keeps zstd's contexts, since making one takes longer than most rows do.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Packed(pub(crate) Vec<u8>);
 
 impl Packed {
     pub fn new(bytes: &[u8]) -> Self {
-        Self(zstd::bulk::compress(bytes, 1).expect("zstd compresses any bytes"))
+        thread_local!(static PACKER: RefCell<Compressor<'static>> = Compressor::new(1).expect("1 is a level").into());
+        let packed = PACKER.with_borrow_mut(|packer| packer.compress(bytes)).expect("zstd compresses any bytes");
+        // It has room for the worst case.
+        Self(packed[..].into())
     }
 
     pub fn size(&self) -> usize {
@@ -23,7 +28,10 @@ impl Packed {
     }
 
     pub fn unpack(&self) -> Result<Vec<u8>> {
-        Ok(zstd::decode_all(self.0.as_slice())?)
+        thread_local!(static CONTEXT: RefCell<DCtx<'static>> = RefCell::default());
+        let mut bytes = Vec::new();
+        CONTEXT.with_borrow_mut(|context| zstd::Decoder::with_context(&self.0[..], context).read_to_end(&mut bytes))?;
+        Ok(bytes)
     }
 
     /// Ties the bytes to the key of their row.

@@ -33,7 +33,12 @@ const MAX_KEYS: u32 = 1_000_000;
 /// While the database is slow or down, findings past this many are dropped.
 const MAX_QUEUED: usize = 100_000;
 
+/// Saving waits this many periods at most, while requests have every core.
+const MOST_WAITS: u32 = 4;
+
+/// The most findings that are saved together, and roughly their size.
 const BATCH: usize = 1000;
+const BATCH_BYTES: u64 = 1 << 20;
 
 /// A batch that the database refuses this often is dropped, so that it cannot block the rest for ever.
 const MAX_ATTEMPTS: u32 = 30;
@@ -71,10 +76,12 @@ impl Ledger {
         let mut since = ledger.read_keys(SystemTime::UNIX_EPOCH).await?;
         let weak = Arc::downgrade(&ledger);
         tokio::spawn(async move {
+            let mut waits = 0;
             loop {
                 tokio::time::sleep(PERIOD).await;
                 let Some(ledger) = weak.upgrade() else { return };
-                let saved = ledger.flush().await.and(ledger.tend().await);
+                waits = if waits < MOST_WAITS && ledger.metrics.load.is_crowded() { waits + 1 } else { 0 };
+                let saved = if waits > 0 { Ok(()) } else { ledger.flush().await.and(ledger.tend().await) };
                 match saved.and(ledger.read_keys(since).await) {
                     Ok(next) => since = next,
                     Err(error) => ledger.report(&error),
@@ -163,7 +170,7 @@ impl Ledger {
     /// Takes up to `most` findings off the queue, and says how many. They fill only a small part of the cap.
     fn encode(&self, most: usize) -> (Findings, usize) {
         let (mut findings, mut count) = (Findings::default(), 0);
-        while count < most && findings.size() < self.upkeep.cap / 16 {
+        while count < most && findings.size() < BATCH_BYTES.min(self.upkeep.cap / 16) {
             let next = self.queue.lock().pop_front();
             next.into_iter().for_each(|encode| encode(&mut findings));
             count += 1;

@@ -19,6 +19,7 @@ mod instances;
 mod journal;
 mod ledger;
 mod listing;
+mod load;
 mod metrics;
 mod misses;
 mod modules;
@@ -44,7 +45,6 @@ use inferry_store::{Database, Discard};
 use moka::sync::Cache;
 use parking_lot::RwLock;
 use prometheus_client::registry::Registry;
-use prost::Message;
 use rustc_hash::FxHashMap;
 
 pub use account::{Call, Progress};
@@ -110,19 +110,20 @@ struct Shared {
     pool: Pool,
     journal: Journal,
     /// Worlds never change, so a reply without needs stays right for ever. A key covers the tenant.
-    replies: Cache<Digest, Arc<v1::CompileResponse>>,
+    /// Encoded, they take an eighth of the room.
+    replies: Cache<Digest, Arc<Vec<u8>>>,
     tenants: RwLock<FxHashMap<Arc<str>, Arc<tenant::State>>>,
     /// Held while a tenant is opened.
     opening: tokio::sync::Mutex<()>,
 }
 
-/// Roughly how much larger a message is in memory than encoded.
-const DECODED_SIZE_FACTOR: usize = 8;
+/// Roughly what a cache takes for an entry, beside its value.
+const ENTRY_BYTES: usize = 256;
 
 impl Worker {
     /// Without a database it keeps nothing, as suits a process that compiles once. `process` has its name and role.
     pub fn new(database: Option<Database>, settings: Settings, process: v1::Process) -> Self {
-        let reply_size = |reply: &v1::CompileResponse| reply.encoded_len() * DECODED_SIZE_FACTOR;
+        let reply_size = |reply: &Vec<u8>| reply.len() + ENTRY_BYTES;
         let metrics = Metrics::default();
         let process = v1::Process { threads: settings.threads.get() as u32, ..process };
         Self(Arc::new(Shared {

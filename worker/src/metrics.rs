@@ -14,6 +14,8 @@ use prometheus_client::{
     registry::Registry,
 };
 
+use crate::load::Load;
+
 type Label = (&'static str, &'static str);
 
 /// From 50 microseconds to about a minute.
@@ -122,14 +124,6 @@ impl Source {
     pub(crate) fn cause(self) -> &'static str {
         ["", "", "never_seen", "outdated", "removed", "damaged", "unavailable"][self as usize]
     }
-}
-
-/// How hard the process is working.
-#[derive(Clone, Default)]
-pub(crate) struct Load {
-    pub(crate) busy: Gauge,
-    pub(crate) waiting: Gauge,
-    pub(crate) compiler_bytes: Gauge,
 }
 
 pub(crate) struct Metrics {

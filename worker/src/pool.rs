@@ -11,7 +11,7 @@ use std::{
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::Semaphore;
 
-use crate::{error::Result, metrics::Load};
+use crate::{error::Result, load::Load};
 
 /// Tokio's blocking threads sleep when they are idle, where rayon's spin and wake each other. That leaves the other
 /// core of a small machine to the client.
@@ -58,6 +58,7 @@ impl Pool {
         let permit = self.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
         drop(waiting);
         let busy = Counted::new(&self.load.busy);
+        self.load.note_start();
         let cancel = CancelOnDrop(Arc::default());
         let cancelled = cancel.0.clone();
         let task = tokio::task::spawn_blocking(move || {

@@ -37,7 +37,7 @@ pub(crate) struct State {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) audit: Arc<Audit>,
     engine: Mutex<Arc<Engine>>,
-    flights: Flights<Result<Arc<v1::CompileResponse>>>,
+    flights: Flights<Result<v1::CompileResponse>>,
     /// Part of each reply's key, so that a purge forgets this tenant's replies and no other's.
     purges: AtomicU64,
 }
@@ -197,7 +197,7 @@ impl Tenant {
     /// `key` covers all that a reply without needs depends on. An audit looks at instances, so it passes replies by.
     fn remembered(&self, key: Digest) -> Option<v1::CompileResponse> {
         let remembered = self.shared.replies.get(&key).filter(|_| !self.state.audit.is_on())?;
-        let mut response = v1::CompileResponse::clone(&remembered);
+        let mut response = v1::CompileResponse::decode(&remembered[..]).ok()?;
         response.instances.iter_mut().for_each(|instance| instance.set_cache(CacheOutcome::Memory));
         self.state.ledger.count_served(Source::Memory, response.instances.len() as u32);
         self.note_uses(&response);
@@ -214,13 +214,13 @@ impl Tenant {
         let tenant = self.clone();
         let flight =
             self.state.flights.join(Digester::new("round").digest(key).digest(answered).finish(), async move {
-                let response = Arc::new(tenant.on_pool(work).await?);
+                let response = tenant.on_pool(work).await?;
                 if response.needs.is_empty() && response.passes.is_empty() {
-                    tenant.shared.replies.insert(key, response.clone());
+                    tenant.shared.replies.insert(key, Arc::new(response.encode_to_vec()));
                 }
                 Ok(response)
             });
-        let response = Arc::unwrap_or_clone(flight.await?);
+        let response = flight.await?;
         self.note_uses(&response);
         Ok(response)
     }

@@ -79,8 +79,13 @@ impl Compiler {
             Reading::MaxMethods(namespace, _) => world.dated_max_methods(namespace).1,
             Reading::Lookup(id) => {
                 let lookup = self.dispatcher.get(id);
+                if lookup.is_unchanged_since(world, floor) {
+                    return floor;
+                }
                 let tables = lookup.tables.iter().filter_map(|&(key, _)| world.table(key));
-                tables.fold(floor, |last, table| table.last_change(&self.universe, lookup.query.signature, last))
+                tables.fold(floor, |last, table| {
+                    table.last_change(&self.universe, lookup.query.signature, last, |it| it.since)
+                })
             }
             // A generator may answer otherwise each time that its method is defined.
             Reading::Answer(question, _) if matches!(self.universe[question], Node::Instance { .. }) => {

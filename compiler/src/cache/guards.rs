@@ -15,7 +15,7 @@ use crate::prepare::MethodId;
 /// A caller and a callee.
 pub(crate) type Edge = (MethodId, MethodId);
 
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Guards {
     /// The keys below whose result depended on their callers. None may be on the stack. Sorted.
     pub members: Vec<KeyId>,
@@ -45,7 +45,8 @@ impl Guards {
             }
             same
         });
-        inherited.into_iter().find(|guards| **guards == own).or_else(|| Some(Arc::new(own)))
+        // A clone has no spare capacity.
+        inherited.into_iter().find(|guards| **guards == own).or_else(|| Some(Arc::new(own.clone())))
     }
 
     pub fn growth_along(&self, edge: Edge) -> Option<Size> {

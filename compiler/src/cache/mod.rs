@@ -99,7 +99,7 @@ pub(crate) struct Instance {
     /// Absent if there was no body to infer, or the instance was folded.
     pub typed: Option<Typed>,
     /// Made from `typed` when it is first wanted. Most instances never need it.
-    pub code: OnceLock<Code>,
+    pub code: OnceLock<Box<Code>>,
     pub reads: Box<[Reading]>,
     /// Every instance whose outcome was used, in any round of iteration, in order of first use.
     pub callees: Box<[Use]>,

@@ -12,6 +12,9 @@ use crate::{
     infer::Run,
 };
 
+/// In instances.
+const SMALL_CHECK: u64 = 16;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Reading {
     Global(Term, Meaning),
@@ -32,13 +35,17 @@ impl Run<'_> {
         if let Some(&verdict) = self.verdicts.get(&id) {
             return verdict;
         }
-        let instance = self.compiler.cache.get(id);
+        let (instance, before) = (self.compiler.cache.get(id), self.checks);
+        self.checks += 1;
         let holds = instance.reads.iter().all(|&reading| self.reads_the_same(reading))
             && inferry_ir::recurse(|| instance.callees.iter().all(|callee| self.holds(callee.instance)));
         if holds {
             instance.holds_in.store(self.job.world.serial(), Ordering::Relaxed);
         }
-        self.verdicts.insert(id, holds);
+        // A compile in another world may take `holds_in` away, but a small check is as quickly made again.
+        if !holds || self.checks - before > SMALL_CHECK {
+            self.verdicts.insert(id, holds);
+        }
         holds
     }
 
@@ -76,7 +83,7 @@ impl Compiler {
             Reading::Global(global, meaning) => world.meaning(global) == meaning,
             Reading::Lookup(id) => {
                 let lookup = self.dispatcher.get(id);
-                lookup.reads_same_tables(world)
+                lookup.stands_in(&self.universe, world)
                     || self.dispatcher.get(self.lookup(world, lookup.query)).outcome == lookup.outcome
             }
             Reading::MaxMethods(namespace, limit) => world.max_methods(namespace) == limit,
@@ -109,12 +116,7 @@ impl Compiler {
                 (question, Digest::default())
             }
             Reading::MaxMethods(namespace, Some(limit)) => (namespace, Digest::of(&[limit])),
-            Reading::Lookup(id) => {
-                let lookup = self.dispatcher.get(id);
-                let Query { signature, overlay, limit } = lookup.query;
-                let parts: Vec<_> = [signature, universe.int(limit.into())].into_iter().chain(overlay).collect();
-                (universe.svec(&parts), lookup.digest(universe, &self.methods))
-            }
+            Reading::Lookup(id) => return self.dispatcher.get(id).as_read(universe, &self.methods),
             Reading::Answer(question, digest) => (question, universe.digest(digest)),
         };
         Read { question, outcome }

@@ -18,14 +18,7 @@ impl Frame<'_, '_> {
         let (op, lattice) = (self.prepared.body.instruction(index).op, self.run.lattice);
         if matches!(op, Op::FunctionRef | Op::PartialApply | Op::ThinToThick | Op::StoreBox) {
             let plan = self.run.any_call_of(facts[usize::from(op == Op::StoreBox)]);
-            let (plans, finding) = (&mut self.typed.plans, &mut self.typed.findings[index as usize]);
-            match finding.plan {
-                Some(at) => plans[at as usize] = plan,
-                None => {
-                    finding.plan = Some(plans.len() as u32);
-                    plans.push(plan);
-                }
-            }
+            self.typed.set_plan(index, plan);
         }
         let (fact, is_safe) = match op {
             Op::FunctionRef => (facts[0].standalone(), true),

@@ -94,12 +94,12 @@ fn infer_body(
     let mut arguments = Facts::from_slice(&passed[..fixed]);
     arguments.extend(head.vararg.then(|| lattice.tuple(&passed[fixed..])));
 
-    let (body, nothing) = (&prepared.body, Finding { outcome: Outcome::total(Fact::BOTTOM), plan: None });
+    let body = &prepared.body;
     let typed = Typed {
         owner,
         static_parameters: statics.clone(),
         arguments,
-        findings: vec![nothing; body.instructions().len()],
+        findings: vec![Finding::UNREACHED; body.instructions().len()],
         operands: vec![Fact::BOTTOM; body.all_operands().len()],
         exits: vec![Exit::Unreached; body.block_count() as usize],
         plans: Vec::new(),
@@ -149,6 +149,8 @@ impl Frame<'_, '_> {
         {
             effects |= Effects::EFFECT_FREE;
         }
+        // The allocator would leave a list that shrinks where it is.
+        self.typed.plans = self.typed.plans.drain(..).collect();
         optimize::assess(self.run, self.prepared, &mut self.typed);
         (Outcome::new(fact, effects | Effects::promised(self.head.flags)), Some(self.typed))
     }

@@ -40,6 +40,8 @@ pub(crate) struct Run<'a> {
     pub statistics: &'a mut Statistics,
     /// Whether instances hold in the job's world, for those that had to be checked.
     pub verdicts: FxHashMap<InstanceId, bool>,
+    /// How many instances have been checked.
+    pub checks: u64,
     stack: solve::Stack,
     needs: Vec<Need>,
     /// Once set, inference unwinds with results that mean nothing and are not shared.
@@ -58,6 +60,7 @@ impl<'a> Run<'a> {
             job,
             statistics,
             verdicts: FxHashMap::default(),
+            checks: 0,
             stack: solve::Stack::new(compiler.contexts.intern(&compiler.universe, job.context)),
             needs: Vec::new(),
             failure: None,

@@ -40,8 +40,16 @@ pub(crate) struct Typed {
 #[derive(Clone, Copy)]
 pub(crate) struct Finding {
     pub outcome: Outcome,
-    /// For a call, an index into [`Typed::plans`].
-    pub plan: Option<u32>,
+    /// For a call: [`AS_WRITTEN`], or an index into [`Typed::plans`].
+    plan: u32,
+}
+
+const NO_CALL: u32 = u32::MAX;
+/// Most calls are of builtins, and their plan takes no room.
+const AS_WRITTEN: u32 = u32::MAX - 1;
+
+impl Finding {
+    pub const UNREACHED: Self = Self { outcome: Outcome::total(Fact::BOTTOM), plan: NO_CALL };
 }
 
 /// How a block ends.
@@ -109,6 +117,28 @@ pub(crate) struct Step {
 }
 
 impl Typed {
+    /// The plan of the instruction at `index`, if it is a call.
+    #[inline]
+    pub fn plan(&self, index: u32) -> Option<&Plan> {
+        match self.findings[index as usize].plan {
+            AS_WRITTEN => Some(&Plan::AsWritten(None)),
+            at => self.plans.get(at as usize),
+        }
+    }
+
+    #[inline]
+    pub fn set_plan(&mut self, index: u32, plan: Plan) {
+        let slot = &mut self.findings[index as usize].plan;
+        match (self.plans.get_mut(*slot as usize), plan) {
+            (Some(earlier), plan) => *earlier = plan,
+            (None, Plan::AsWritten(None)) => *slot = AS_WRITTEN,
+            (None, plan) => {
+                *slot = self.plans.len() as u32;
+                self.plans.push(plan);
+            }
+        }
+    }
+
     /// The instructions of a block that can run.
     #[inline]
     pub fn reached(&self, body: &Body, block: u32) -> Range<u32> {

@@ -147,13 +147,7 @@ impl Frame<'_, '_> {
                 self.refine(value, learnt);
             }
         }
-        match &mut self.typed.findings[index as usize].plan {
-            Some(at) => self.typed.plans[*at as usize] = inferred.plan,
-            slot => {
-                *slot = Some(self.typed.plans.len() as u32);
-                self.typed.plans.push(inferred.plan);
-            }
-        }
+        self.typed.set_plan(index, inferred.plan);
         inferred.outcome
     }
 

@@ -121,7 +121,7 @@ pub(super) fn is_hopeless(estimate: u32, budget: u32) -> bool {
 /// Fills in what the optimiser wants to know of an instance before it makes its code.
 pub(crate) fn assess(run: &Run, prepared: &Prepared, typed: &mut Typed) {
     let (compiler, body) = (run.compiler, &prepared.body);
-    let mut total = 0u32;
+    let (mut total, mut transparent_recursion) = (0u32, false);
     for (block, exit) in (0..).zip(&typed.exits) {
         let end = match *exit {
             Exit::Unreached => continue,
@@ -143,7 +143,7 @@ pub(crate) fn assess(run: &Run, prepared: &Prepared, typed: &mut Typed) {
             {
                 continue;
             }
-            let plan = finding.plan.map(|at| &typed.plans[at as usize]);
+            let plan = typed.plan(index);
             let cases = plan.map_or(&[][..], Plan::cases);
             if cases.is_empty() && !matches!(plan, Some(Plan::Splat { .. })) {
                 let constants = typed.operands[body.operand_range(index)].iter().map(|fact| fact.constant());
@@ -159,10 +159,10 @@ pub(crate) fn assess(run: &Run, prepared: &Prepared, typed: &mut Typed) {
                 let callee = if let Callee::Inferred(id) = case.callee { Some(compiler.cache.get(id)) } else { None };
                 let inlined = callee.and_then(|callee| estimate_if_inlined(compiler, callee, instruction.flags));
                 total = total.saturating_add(inlined.unwrap_or(CALL * u32::from(case.outcome.fact != Fact::BOTTOM)));
-                typed.transparent_recursion |= super::inline::is_transparent(compiler, case, instruction.flags)
+                transparent_recursion |= super::inline::is_transparent(compiler, case, instruction.flags)
                     && callee.is_none_or(|it| it.typed.as_ref().is_some_and(|typed| typed.transparent_recursion));
             }
         }
     }
-    typed.estimate = total;
+    (typed.estimate, typed.transparent_recursion) = (total, transparent_recursion);
 }

@@ -49,7 +49,7 @@ impl Optimizer<'_> {
         let mut lines = Vec::new();
         for ((index, instruction), finding) in (0..).zip(body.instructions()).zip(&typed.findings) {
             let is_call = matches!(instruction.op, Op::Call | Op::Invoke);
-            let Some(plan) = finding.plan.filter(|_| is_call).map(|at| &typed.plans[at as usize]) else { continue };
+            let Some(plan) = typed.plan(index).filter(|_| is_call) else { continue };
             let arguments = &typed.operands[body.operand_range(index)][usize::from(instruction.op == Op::Invoke)..];
             let is_built_in = |it| Builtin::from_term(it).is_some() || matches!(universe[it], Node::Intrinsic(_));
             let (sites, mut remarks, was_kept) = decided.remove(&instruction.origin).unwrap_or_default();

@@ -67,7 +67,7 @@ impl<'a> Optimizer<'a> {
         };
         if mandatory {
             mandatory::enter(self, id, || vec![place])?;
-            return Ok(self.chosen(id, instance.code.get(), true));
+            return Ok(self.chosen(id, instance.code.get().map(Box::as_ref), true));
         }
         let budget = match cost::budget(compiler, instance, call) {
             _ if case.widened => return Ok(Err("the call is recursive, with growing types")),

@@ -218,7 +218,7 @@ impl Lowering<'_, '_> {
             }
             _ => {
                 let arguments: Arguments = body.operand_range(index).map(|at| self.operand(at)).collect();
-                let plan = self.typed.findings[index as usize].plan.map(|at| &self.typed.plans[at as usize]);
+                let plan = self.typed.plan(index);
                 if op.is_ownership() {
                     self.optimizer.targets.add(self.optimizer.compiler, plan.map_or(&[], Plan::cases));
                     self.optimizer.targets.has_ownership = true;

@@ -107,8 +107,8 @@ impl<'a> Optimizer<'a> {
     fn flattened(&mut self, id: InstanceId) -> Result<Option<&'a Code>, Error> {
         let kept = &self.compiler.cache.get(id).code;
         match kept.get() {
-            None => Ok(self.make(id, None)?.map(|code| kept.get_or_init(|| code))),
-            code => Ok(code),
+            None => Ok(self.make(id, None)?.map(|code| &**kept.get_or_init(|| code.into()))),
+            Some(code) => Ok(Some(code)),
         }
     }
 

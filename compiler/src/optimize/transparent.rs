@@ -139,7 +139,7 @@ impl<'a> Frontend for Flattening<'_, 'a> {
     }
 
     fn bind(&mut self, _: &mut Watched, _: u32, wanted: Wanted, _: &Target) -> Result<Self::Binding, Reason> {
-        let code = self.optimizer.compiler.cache.get(wanted.instance).code.get();
+        let code = self.optimizer.compiler.cache.get(wanted.instance).code.get().map(Box::as_ref);
         Ok((wanted, self.optimizer.chosen(wanted.instance, code, true)?))
     }
 

@@ -29,21 +29,15 @@ struct ByContent {
     universe: Arc<Universe>,
 }
 
-impl ByContent {
-    fn body(&self) -> Option<&Body> {
-        self.method.source(&self.universe).map(|source| &source.body)
-    }
-}
-
 impl Hash for ByContent {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.method.head.key, self.body().map(Body::all_operands)).hash(state);
+        self.method.quick_hash(&self.universe).hash(state);
     }
 }
 
 impl PartialEq for ByContent {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.method, &other.method) || self.method.head == other.method.head && self.body() == other.body()
+        self.method.is_same(&self.universe, &other.method)
     }
 }
 

@@ -3,7 +3,7 @@
 use inferry_ir::{BindingKind, Location, Node, Term};
 use rustc_hash::FxHashSet;
 
-use super::{Map, World, is_same};
+use super::{Map, World};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
@@ -31,7 +31,7 @@ fn changed<K: Copy + Eq + std::hash::Hash, V: Clone, T: PartialEq>(
     after: &Map<K, V>,
     view: impl Fn(&V) -> Option<T>,
 ) -> Vec<(K, bool, bool)> {
-    let keys = before.keys().chain(after.keys().filter(|key| !before.contains_key(key)));
+    let keys = before.keys().chain(after.keys().filter(|key| before.get(key).is_none()));
     keys.filter_map(move |&key| {
         let [old, new] = [before, after].map(|map| map.get(&key).and_then(&view));
         (old != new).then_some((key, old.is_some(), new.is_some()))
@@ -59,7 +59,7 @@ impl World {
             add(Subject::Binding, self.path(universe.global(namespace, name)), (before, after), None);
         }
         let (mut methods, mut rankings) = (FxHashSet::default(), FxHashSet::default());
-        for (key, ..) in changed(&base.tables, &self.tables, |table| Some(table.serial)) {
+        for (key, ..) in changed(&base.tables, &self.tables, |table| Some(table.version)) {
             let tables = [base.table(key), self.table(key)];
             for table in tables.into_iter().flatten() {
                 methods.extend(table.methods().map(|defined| defined.method.head.key));
@@ -69,7 +69,7 @@ impl World {
         }
         for key in methods {
             let (old, new) = (base.method(key), self.method(key));
-            if !old.zip(new).is_some_and(|(old, new)| is_same(universe, old, new)) {
+            if !old.zip(new).is_some_and(|(old, new)| old.is_same(universe, new)) {
                 let location = new.or(old).map(|method| &method.location);
                 add(Subject::Method, self.method_name(key), (old.is_some(), new.is_some()), location);
             }

@@ -3,6 +3,7 @@
 
 mod diff;
 mod family;
+mod map;
 mod names;
 mod table;
 
@@ -16,10 +17,9 @@ use inferry_ir::{Binding, Definitions, Digest, Digester, Meaning, Method, Namesp
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 pub use diff::{Difference, Subject};
+use map::Map;
 use table::Change;
-pub(crate) use table::{Defined, Table, TableKey};
-
-type Map<K, V> = imbl::GenericHashMap<K, V, FxBuildHasher, imbl::shared_ptr::DefaultSharedPtr>;
+pub(crate) use table::{Defined, Table, TableKey, Version};
 
 pub struct World {
     universe: Arc<Universe>,
@@ -52,16 +52,10 @@ impl Drop for World {
     }
 }
 
-/// A number that no other world or table of this process has. It is never 0.
+/// A number that no other world of this process has. It is never 0.
 fn next_serial() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Ordering::Relaxed) + 1
-}
-
-/// Whether two methods differ at most in where they are.
-fn is_same(universe: &Universe, a: &Arc<Method>, b: &Arc<Method>) -> bool {
-    Arc::ptr_eq(a, b)
-        || a.head == b.head && a.source(universe).map(|it| &it.body) == b.source(universe).map(|it| &it.body)
 }
 
 impl World {
@@ -131,7 +125,7 @@ impl World {
             if seen.insert(method.head.key) {
                 for key in TableKey::of_method(universe, method.head.key) {
                     let earlier = self.table(key).and_then(|table| table.find(method.head.key));
-                    let same = earlier.filter(|earlier| is_same(universe, &earlier.method, method));
+                    let same = earlier.filter(|earlier| earlier.method.is_same(universe, method));
                     let change = changes.entry(key).or_default();
                     change.removed.insert(method.head.key);
                     change.added.push(Defined {
@@ -151,9 +145,11 @@ impl World {
                 change.disturbs |= self.defined(first).is_some() && self.defined(second).is_some();
             }
         }
+        self.tables.make_room(changes.len());
         for (key, mut change) in changes {
             change.added.reverse();
-            let table = Table::changed(universe, self.table(key), next_serial(), self.age, change);
+            let table =
+                Table::changed(universe, self.table(key), Version { age: self.age, serial: self.serial }, change);
             self.tables.insert(key, Arc::new(table));
         }
     }
@@ -193,6 +189,11 @@ impl World {
 
     pub(crate) fn serial(&self) -> u64 {
         self.serial
+    }
+
+    /// Whether a table's version was made by this world or by one on the way here.
+    pub(crate) fn descends_from(&self, version: Version) -> bool {
+        version == Version::EMPTY || self.ancestor(version.age).serial == version.serial
     }
 
     pub(crate) fn table(&self, key: TableKey) -> Option<&Table> {

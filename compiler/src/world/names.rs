@@ -6,6 +6,7 @@ use inferry_ir::{
     Binding, BindingKind, Builtin, Definitions, Digest, Intrinsic, Meaning, Node, Scope, Term, TypeName, Universe,
 };
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 use super::World;
 
@@ -78,23 +79,26 @@ impl World {
 
     /// The bindings that a name leads to through imports and `using`s, which may form cycles, and the age of the last
     /// change on the way.
-    fn owners(&self, namespace: Term, name: Term) -> (Vec<Binding>, u32) {
+    fn owners(&self, namespace: Term, name: Term) -> (SmallVec<[Binding; 2]>, u32) {
         let mut age = 0;
-        let (mut owners, mut pending, mut seen) = (Vec::new(), vec![(namespace, name)], FxHashSet::default());
+        let (mut owners, mut seen) = (SmallVec::new(), FxHashSet::default());
+        let mut pending = SmallVec::<[_; 4]>::from_slice(&[(namespace, name)]);
         while let Some((namespace, name)) = pending.pop() {
-            if !seen.insert((namespace, name)) {
-                continue;
-            }
             match dated(self.bindings.get(&(namespace, name)), &mut age) {
+                Some(&owner @ Binding { kind: BindingKind::Constant(_) | BindingKind::Variable(_), .. }) => {
+                    if !owners.contains(&owner) {
+                        owners.push(owner);
+                    }
+                }
+                _ if !seen.insert((namespace, name)) => {}
                 Some(&Binding { kind: BindingKind::Import(target), .. }) => pending.extend(self.parts(target)),
-                None | Some(Binding { kind: BindingKind::Implicit, .. }) => {
+                _ => {
                     let usings = dated(self.namespaces.get(&namespace), &mut age).map_or(&[][..], |it| &it.usings);
                     let offers = usings.iter().map(|&used| (used, name));
                     pending.extend(
                         offers.filter(|key| dated(self.bindings.get(key), &mut age).is_some_and(|it| it.exported)),
                     );
                 }
-                Some(&owner) => owners.push(owner),
             }
         }
         (owners, age)
@@ -108,11 +112,15 @@ impl World {
     }
 
     pub(super) fn add_names(&mut self, definitions: &Definitions) {
+        self.types.make_room(definitions.types.len());
+        self.namespaces.make_room(definitions.namespaces.len());
+        self.bindings.make_room(definitions.bindings.len());
         for &name in &definitions.types {
             let head = self.universe.head(name);
-            if let Some(hidden) = self.types.insert((head.namespace, head.name), name) {
+            if let Some(hidden) = self.type_named(head.namespace, head.name) {
                 self.hidden_types.insert(self.universe.identity(hidden), hidden);
             }
+            self.types.insert((head.namespace, head.name), name);
         }
         for namespace in &definitions.namespaces {
             if self.namespaces.get(&namespace.namespace).is_none_or(|(old, _)| **old != *namespace) {

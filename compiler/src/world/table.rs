@@ -73,9 +73,20 @@ pub(super) struct Change {
     pub disturbs: bool,
 }
 
+/// The world that last changed a table. Tables with the same key and version have the same content.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Version {
+    pub age: u32,
+    pub(super) serial: u64,
+}
+
+impl Version {
+    /// Of a table that is not there.
+    pub const EMPTY: Self = Self { age: 0, serial: 0 };
+}
+
 pub(crate) struct Table {
-    /// Tables with the same serial have the same content.
-    pub serial: u64,
+    pub version: Version,
     /// The age of the last change that `disturbs`.
     disturbed: u32,
     /// Oldest first, each several times as large as the next. A later world shares those that it does not change, so
@@ -84,8 +95,8 @@ pub(crate) struct Table {
 }
 
 struct Layer {
-    /// The highest `since` of its methods.
-    newest: u32,
+    /// The age of the world that made it.
+    age: u32,
     methods: Vec<Defined>,
     /// Pairs of `Node::Method`s whose first is in this table.
     outranks: FxHashSet<(Term, Term)>,
@@ -110,7 +121,8 @@ struct Index {
 }
 
 impl Table {
-    pub(super) fn changed(universe: &Universe, old: Option<&Self>, serial: u64, age: u32, change: Change) -> Self {
+    pub(super) fn changed(universe: &Universe, old: Option<&Self>, version: Version, change: Change) -> Self {
+        let age = version.age;
         let Change { removed, mut added, mut outranks, disturbs } = change;
         let mut layers = old.map(|old| old.layers.clone()).unwrap_or_default();
         let intact = layers.iter().take_while(|layer| removed.iter().all(|&key| layer.find(key).is_none())).count();
@@ -125,10 +137,9 @@ impl Table {
         }
         if !added.is_empty() || !outranks.is_empty() {
             let index = (added.len() > SMALL).then(|| Box::new(Index::of(universe, &added)));
-            let newest = added.iter().map(|it| it.since).max().unwrap_or(0);
-            layers.push(Arc::new(Layer { newest, methods: added, outranks: outranks.into_iter().collect(), index }));
+            layers.push(Arc::new(Layer { age, methods: added, outranks: outranks.into_iter().collect(), index }));
         }
-        Self { serial, disturbed: if disturbs { age } else { old.map_or(0, |old| old.disturbed) }, layers }
+        Self { version, disturbed: if disturbs { age } else { old.map_or(0, |old| old.disturbed) }, layers }
     }
 
     pub(super) fn methods(&self) -> impl Iterator<Item = &Defined> {
@@ -140,13 +151,20 @@ impl Table {
     }
 
     /// The age of the last change that may have mattered to a lookup of `signature`, or `floor` if that is higher.
-    pub(crate) fn last_change(&self, universe: &Universe, signature: Term, floor: u32) -> u32 {
+    /// `age_of` says since when a method counts as unchanged.
+    pub(crate) fn last_change(
+        &self,
+        universe: &Universe,
+        signature: Term,
+        floor: u32,
+        age_of: fn(&Defined) -> u32,
+    ) -> u32 {
         let mut last = floor.max(self.disturbed);
         for layer in self.layers.iter().rev() {
-            if layer.newest > last {
+            if layer.age > last {
                 layer.for_each_candidate(universe, signature, |it| {
-                    if it.since > last && universe.overlap(signature, it.signature).is_some() {
-                        last = it.since;
+                    if age_of(it) > last && universe.overlap(signature, it.signature).is_some() {
+                        last = age_of(it);
                     }
                 });
             }

@@ -27,7 +27,7 @@ impl Machine<'_> {
         let universe = self.universe;
         require(universe.summary(object).loose == 0, Stop::Unknown)?;
         let term = match (&universe[object], field) {
-            (&Node::Data { name, .. }, "name") => universe.intern(Node::Name(name)),
+            (&Node::Data { name, .. }, "name") => universe.name_term(name),
             (Node::Data { .. }, "super") if object.is_kind() => {
                 require(object != Term::TYPEOF_BOTTOM, Stop::Unknown)?;
                 known(universe.open(Term::TYPE))?.1

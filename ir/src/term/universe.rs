@@ -2,6 +2,8 @@
 
 use std::{ops::Index, sync::OnceLock};
 
+use once_cell::race::OnceBox;
+
 use super::{Node, Summary, Term};
 use crate::{Digest, Digester, Interner, Layout, TypeDefinition, TypeHead, TypeName};
 
@@ -13,10 +15,16 @@ pub struct Universe {
     pub max_nesting: u32,
 }
 
-/// Facts about a term that are worked out at most once.
-pub(crate) struct Memo {
+/// Facts about a term that are worked out at most once. Those that most terms never need are out of line, since the
+/// speed of a cold compile depends on how much memory it touches.
+struct Memo {
     summary: Summary,
-    digest: Lazy<Digest>,
+    digest: OnceBox<Digest>,
+    of_type: OnceBox<TypeMemo>,
+}
+
+#[derive(Default)]
+pub(crate) struct TypeMemo {
     pub(crate) supertype: Lazy<Term>,
     pub(crate) singleton_type: Lazy<Term>,
     pub(crate) sole_instance: Lazy<Option<Term>>,
@@ -28,11 +36,13 @@ pub(crate) struct Memo {
 /// A value that is computed outside any lock, since computing it may ask for other such values.
 pub(crate) struct Lazy<T>(OnceLock<T>);
 
-impl<T> Lazy<T> {
-    const fn new() -> Self {
+impl<T> Default for Lazy<T> {
+    fn default() -> Self {
         Self(OnceLock::new())
     }
+}
 
+impl<T> Lazy<T> {
     #[inline]
     pub(crate) fn get_or_compute(&self, compute: impl FnOnce() -> T) -> &T {
         self.0.get().unwrap_or_else(|| {
@@ -47,6 +57,7 @@ pub(crate) struct Named {
     definition: OnceLock<TypeDefinition>,
     pub(crate) lineage: Lazy<Box<[TypeName]>>,
     pub(crate) wrapper: Lazy<Term>,
+    as_term: Lazy<Term>,
 }
 
 impl Default for Universe {
@@ -73,13 +84,8 @@ impl Universe {
     pub fn intern(&self, node: Node) -> Term {
         Term(self.terms.intern(node, |node| Memo {
             summary: Summary::of(self, node),
-            digest: Lazy::new(),
-            supertype: Lazy::new(),
-            singleton_type: Lazy::new(),
-            sole_instance: Lazy::new(),
-            is_bits: Lazy::new(),
-            layout: Lazy::new(),
-            field_types: Lazy::new(),
+            digest: OnceBox::new(),
+            of_type: OnceBox::new(),
         }))
     }
 
@@ -89,8 +95,13 @@ impl Universe {
     }
 
     #[inline]
-    pub(crate) fn memo(&self, term: Term) -> &Memo {
+    fn memo(&self, term: Term) -> &Memo {
         &self.terms.get(term.0).1
+    }
+
+    #[inline]
+    pub(crate) fn type_memo(&self, ty: Term) -> &TypeMemo {
+        self.memo(ty).of_type.get_or_init(Box::default)
     }
 
     #[inline]
@@ -108,8 +119,9 @@ impl Universe {
         TypeName(self.names.intern(identity, |_| Named {
             head,
             definition: OnceLock::new(),
-            lineage: Lazy::new(),
-            wrapper: Lazy::new(),
+            lineage: Lazy::default(),
+            wrapper: Lazy::default(),
+            as_term: Lazy::default(),
         }))
     }
 
@@ -128,13 +140,18 @@ impl Universe {
         self.names.get(name.0).1.definition.get().expect("a type is defined before it is examined")
     }
 
+    /// The name as a value: a `Node::Name`.
+    pub fn name_term(&self, name: TypeName) -> Term {
+        *self.name_memo(name).as_term.get_or_compute(|| self.intern(Node::Name(name)))
+    }
+
     pub fn identity(&self, name: TypeName) -> Digest {
         self.names.get(name.0).0
     }
 
     /// A digest of the term's content, the same in every universe.
     pub fn digest(&self, term: Term) -> Digest {
-        *self.memo(term).digest.get_or_compute(|| self.digest_node(&self[term]))
+        *self.memo(term).digest.get_or_init(|| self.digest_node(&self[term]).into())
     }
 
     fn digest_node(&self, node: &Node) -> Digest {

@@ -110,7 +110,7 @@ impl Universe {
         if self.head(name).kind != TypeKind::Struct || !self.is_concrete(ty) {
             return None;
         }
-        *self.memo(ty).sole_instance.get_or_compute(|| {
+        *self.type_memo(ty).sole_instance.get_or_compute(|| {
             let types = self.field_types(ty)?;
             if self.definition(name).recursive || self.initialized_fields(ty) < types.len() {
                 return None;

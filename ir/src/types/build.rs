@@ -13,7 +13,7 @@ impl Universe {
 
     /// `Type{ty}`.
     pub fn singleton_type(&self, ty: Term) -> Term {
-        *self.memo(ty).singleton_type.get_or_compute(|| self.data(TypeName::TYPE, &[ty]))
+        *self.type_memo(ty).singleton_type.get_or_compute(|| self.data(TypeName::TYPE, &[ty]))
     }
 
     /// `Vararg{element}`, with no count.

@@ -105,7 +105,7 @@ impl Universe {
     /// The declared supertype of a `Node::Data`, with its parameters filled in. For other terms it is `Any`.
     pub fn supertype(&self, ty: Term) -> Term {
         let Node::Data { name, ref parameters } = self[ty] else { return Term::ANY };
-        *self.memo(ty).supertype.get_or_compute(|| match name {
+        *self.type_memo(ty).supertype.get_or_compute(|| match name {
             TypeName::TUPLE => Term::ANY,
             _ => self.substitute(self.definition(name).supertype, parameters),
         })
@@ -126,7 +126,7 @@ impl Universe {
                     (self.head(name).kind != TypeKind::Abstract)
                         .then(|| fields.map(|field| self.substitute(field.ty, parameters)).collect())
                 };
-                self.memo(ty).field_types.get_or_compute(compute).as_deref()
+                self.type_memo(ty).field_types.get_or_compute(compute).as_deref()
             }
         }
     }

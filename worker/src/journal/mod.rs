@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use crate::metrics::{Load, seconds_buckets};
+use crate::{load::Load, metrics::seconds_buckets};
 
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 const TRIM_EVERY: Duration = Duration::from_secs(60);
@@ -157,7 +157,7 @@ impl Journal {
                 database.save_activity(&chapter.tenant, &rows).await?;
             }
         }
-        let Load { busy, waiting, compiler_bytes } = &book.load;
+        let Load { busy, waiting, compiler_bytes, .. } = &book.load;
         let (busy, waiting, compiler_bytes) = (busy.get() as u32, waiting.get() as u32, compiler_bytes.get() as u64);
         let process = v1::Process { seen: now() as u64, up, busy, waiting, compiler_bytes, ..book.process.clone() };
         database.save_activity(NO_TENANT, &[row(&PROCESSES, book.id, now(), &process)]).await?;

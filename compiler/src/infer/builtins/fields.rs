@@ -133,7 +133,7 @@ impl Run<'_> {
         let Node::Data { name, .. } = universe[universe.as_singleton_type(universe.unwrapped(ty))?] else {
             return None;
         };
-        (universe.as_symbol(field.constant()?)? == "name").then(|| Fact::Constant(universe.intern(Node::Name(name))))
+        (universe.as_symbol(field.constant()?)? == "name").then(|| Fact::Constant(universe.name_term(name)))
     }
 
     /// `options` are an atomic ordering, a bounds-check flag, or both.

@@ -223,7 +223,7 @@ impl Run<'_> {
         callees: &FxHashMap<InstanceId, InstanceId>,
         copies: &mut Copies,
     ) -> Typed {
-        let mut typed = Typed { transparent_recursion: false, ..old.clone() };
+        let mut typed = old.clone();
         let mut repoint = |case: &mut Case| {
             case.method = reread.method(case.method);
             case.callee = match (&case.callee, case.callee.instance()) {
