@@ -51,7 +51,7 @@ pub fn run(arguments: Arguments) -> Result<(), Failure> {
     let program = Program::load(&arguments.files)?;
     let call = parse_call(program.compiler.universe(), &*program.world, &arguments.call).map_err(rejected)?;
     let (context, cancelled) = (&Context::default(), &AtomicBool::new(false));
-    let job = Job { world: &program.world, context, answers: &(), cancelled };
+    let job = Job::new(&program.world, context, &(), cancelled);
     let stage = if arguments.compiled { Stage::Compiled } else { Stage::Written };
     let allowance = Allowance { steps: arguments.steps, ..Allowance::default() };
     let report = program.compiler.run(&job, &call, stage, allowance).map_err(|error| {

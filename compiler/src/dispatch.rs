@@ -68,6 +68,12 @@ pub(crate) struct Lookup {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LookupId(u32);
 
+impl LookupId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// How many earlier outcomes of a query are tried before it is run again.
 const VERSIONS_TRIED: usize = 8;
 

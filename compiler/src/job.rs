@@ -4,7 +4,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 
 use inferry_ir::{Digest, Flags, Source, Term};
 
-use crate::{Context, World};
+use crate::{Context, Scouting, World};
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -13,6 +13,14 @@ pub struct Job<'a> {
     pub answers: &'a dyn Answers,
     /// Setting this ends the compile soon, with `Error::Cancelled`.
     pub cancelled: &'a AtomicBool,
+    pub scouting: Scouting<'a>,
+}
+
+impl<'a> Job<'a> {
+    /// A job for one thread.
+    pub fn new(world: &'a World, context: &'a Context, answers: &'a dyn Answers, cancelled: &'a AtomicBool) -> Self {
+        Self { world, context, answers, cancelled, scouting: Scouting::None }
+    }
 }
 
 /// Past these a module or a compile is refused. They never change a result.

@@ -16,6 +16,7 @@ pub mod mandatory;
 mod optimize;
 mod prepare;
 mod run;
+mod scout;
 mod search;
 mod statistics;
 mod watch;
@@ -33,6 +34,7 @@ pub use explain::{Finding, Verdict};
 pub use inferry_ir::Place;
 pub use job::{Answer, Answers, Goal, Job, Limits};
 pub use run::Stage;
+pub use scout::{Scouting, Trail};
 pub use search::{Condition, Frame, Hit, Reach, Scan, Search, Test, is_abstract};
 pub use statistics::{Cost, Pass, Statistics};
 pub use watch::{Change, ChangeKind, Changes, Edits, Watch, Watched, print_changes};
@@ -280,6 +282,9 @@ impl Compiler {
             earlier: Vec::new(),
             basis: id,
         };
+        if let (Scouting::Lead(trail, _), Goal::Code) = (job.scouting, goal) {
+            trail.optimize(id);
+        }
         let mut optimizer = Optimizer::new(self, statistics);
         optimizer.cancelled = Some(job.cancelled);
         if let Some(code) = if goal == Goal::Code { optimizer.code(id)? } else { None } {

@@ -43,7 +43,7 @@ impl Bench {
     }
 
     fn compile(&self, world: &World, definitions: &Definitions, context: &Context, tests: &[Test]) {
-        let job = Job { world, context, answers: &(), cancelled: &RUNNING };
+        let job = Job::new(world, context, &(), &RUNNING);
         let universe = self.compiler.universe();
         for method in definitions.methods.iter().take(8) {
             let Ok(wanted) = self.compiler.method_instance(world, method.head.key, method.signature(universe)) else {

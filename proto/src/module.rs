@@ -1,8 +1,6 @@
 //! From [`Definitions`] to a `Module`. The wire form has no columns and no entries, so those are left out.
 
-use inferry_ir::{
-    Binding, BindingKind, ConstantPropagation, Definitions, Method, Scope, TypeKind, TypeName, Universe,
-};
+use inferry_ir::{Binding, BindingKind, ConstantPropagation, Definitions, Method, Scope, TypeKind, TypeName, Universe};
 use rustc_hash::FxHashMap;
 
 use crate::{Error, TermWriter, v1};

@@ -88,7 +88,7 @@ impl Session {
             Err(_) if memory == Memory::Outdated => Source::Outdated,
             Err(cause) => cause,
         };
-        let compiled = self.with_answers(|| compiler.compile(job, wanted, self.goal(), statistics))?;
+        let compiled = self.with_answers(|| self.compile_scouted(job, wanted, self.goal(), statistics))?;
         let instance = Arc::new(CodeInstance::new(engine.universe(), key, wanted, &compiled));
         engine.compiled.insert((key.digest, compiled.handle()), instance.clone());
         let placed = Placed { instance, first_age: compiler.first_age(&self.world, wanted, compiled.handle()) };
@@ -97,8 +97,7 @@ impl Session {
     }
 
     pub(crate) fn job<'a>(&'a self, cancelled: &'a AtomicBool) -> Job<'a> {
-        let (world, context, answers) = (&*self.world, &*self.context, &self.engine.answers);
-        Job { world, context, answers, cancelled }
+        Job::new(&self.world, &self.context, &self.engine.answers, cancelled)
     }
 
     pub(crate) fn goal(&self) -> Goal {
@@ -130,7 +129,7 @@ impl Session {
     /// For what is worked out from a result, and not from its stored form.
     pub(crate) fn run_compiler(&self, job: &Job, wanted: &MethodInstance, goal: Goal) -> Result<Compiled, Failure> {
         let mut entry = Entry::start();
-        let compiled = self.with_answers(|| self.engine.compiler.compile(job, wanted, goal, &mut entry.statistics));
+        let compiled = self.with_answers(|| self.compile_scouted(job, wanted, goal, &mut entry.statistics));
         self.account.add(&mut entry, || self.attributes(wanted, self.key(wanted)));
         compiled
     }

@@ -26,6 +26,7 @@ mod modules;
 mod pool;
 mod refs;
 mod sarif;
+mod scouting;
 mod search;
 mod session;
 mod sil;
@@ -94,6 +95,11 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// How many cores the threads are meant for.
+    pub(crate) fn cores(self) -> usize {
+        self.threads.get().div_ceil(2)
+    }
+
     pub fn eighth_of_memory(self) -> u64 {
         u64::from(self.memory_mib.get()) << 17
     }
@@ -124,7 +130,7 @@ impl Worker {
     /// Without a database it keeps nothing, as suits a process that compiles once. `process` has its name and role.
     pub fn new(database: Option<Database>, settings: Settings, process: v1::Process) -> Self {
         let reply_size = |reply: &Vec<u8>| reply.len() + ENTRY_BYTES;
-        let metrics = Metrics::default();
+        let metrics = Metrics::new(load::Load::new(settings.cores()));
         let process = v1::Process { threads: settings.threads.get() as u32, ..process };
         Self(Arc::new(Shared {
             pool: Pool::new(settings.threads, metrics.load.clone()),

@@ -1,9 +1,7 @@
 //! How hard the process is working.
 
 use std::{
-    num::NonZero,
-    sync::{Arc, LazyLock},
-    thread,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -15,15 +13,23 @@ pub(crate) struct Load {
     pub(crate) busy: Gauge,
     pub(crate) waiting: Gauge,
     pub(crate) compiler_bytes: Gauge,
+    cores: i64,
     /// When work last started on the last free core.
     crowded_at: Arc<Mutex<Option<Instant>>>,
 }
 
-static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
-
 impl Load {
+    pub(crate) fn new(cores: usize) -> Self {
+        Self { cores: cores as i64, ..Self::default() }
+    }
+
     fn has_every_core(&self) -> bool {
-        self.busy.get() as usize >= *CORES
+        self.busy.get() >= self.cores
+    }
+
+    /// Whether each piece of work could have a second core.
+    pub(crate) fn has_spare_cores(&self) -> bool {
+        2 * self.busy.get() <= self.cores && !self.is_crowded()
     }
 
     pub(crate) fn note_start(&self) {

@@ -136,19 +136,17 @@ pub(crate) struct Metrics {
     stored_bytes: (Gauge, AtomicI64),
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
+impl Metrics {
+    pub(crate) fn new(load: Load) -> Self {
         let instances = Family::<[Label; 2], Counter>::default();
         let served =
             Source::ALL.map(|it| Count::of(&instances.get_or_create(&[("cache", it.tier()), ("cause", it.cause())])));
-        let (counts, load, stored_bytes) = Default::default();
+        let (counts, stored_bytes) = Default::default();
         let pass_seconds: Family<_, _> = Family::new_with_constructor(seconds_histogram as fn() -> Histogram);
         Pass::ALL.iter().for_each(|pass| _ = pass_seconds.get_or_create(&[("pass", pass.name())]));
         Self { counts, load, pass_seconds, instances, served, stored_bytes }
     }
-}
 
-impl Metrics {
     pub(crate) fn for_tenant(&self) -> Self {
         Self {
             counts: self.counts.for_tenant(),

@@ -136,8 +136,8 @@ impl Tenant {
                 v1::CompileBatchResponse { index, outcome: Some(outcome) }
             }
         });
-        // Half of the threads, which is one for each core, so that other requests get their turn.
-        Ok(results.buffer_unordered(self.shared.settings.threads.get().div_ceil(2)))
+        // The other threads let other requests have their turn.
+        Ok(results.buffer_unordered(self.shared.settings.cores()))
     }
 
     pub async fn query(&self, request: v1::QueryRequest, call: Call) -> Result<v1::SearchResponse> {

@@ -9,7 +9,7 @@ mod reads;
 
 use std::sync::{
     Arc, OnceLock,
-    atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering},
+    atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering},
 };
 
 use inferry_ir::{Interner, Size, Term};
@@ -120,9 +120,16 @@ pub(crate) struct Instance {
 const VERSIONS_TRIED: usize = 8;
 
 #[derive(Default)]
+struct Slot {
+    /// 1 + the index of the key's newest shared instance.
+    newest: AtomicU32,
+    /// Whether a compile that leaves a trail is inferring it. It is only a hint to scouts.
+    is_on_trail: AtomicBool,
+}
+
+#[derive(Default)]
 pub(crate) struct Cache {
-    /// For each key, 1 + the index of its newest shared instance.
-    keys: Interner<Key, AtomicU32>,
+    keys: Interner<Key, Slot>,
     instances: boxcar::Vec<Instance>,
     instructions: AtomicUsize,
 }
@@ -130,7 +137,7 @@ pub(crate) struct Cache {
 impl Cache {
     #[inline]
     pub fn intern(&self, key: Key) -> KeyId {
-        KeyId(self.keys.intern(key, |_| AtomicU32::new(0)))
+        KeyId(self.keys.intern(key, |_| Slot::default()))
     }
 
     #[inline]
@@ -145,8 +152,12 @@ impl Cache {
 
     /// The shared instances of a key that are worth checking, newest first.
     pub fn versions(&self, key: KeyId) -> impl Iterator<Item = InstanceId> {
-        let newest = self.keys.get(key.0).1.load(Ordering::Acquire).checked_sub(1).map(InstanceId);
+        let newest = self.keys.get(key.0).1.newest.load(Ordering::Acquire).checked_sub(1).map(InstanceId);
         std::iter::successors(newest, |&id| self.get(id).older).take(VERSIONS_TRIED)
+    }
+
+    pub fn is_on_trail(&self, key: KeyId) -> &AtomicBool {
+        &self.keys.get(key.0).1.is_on_trail
     }
 
     pub fn add(&self, mut instance: Instance) -> InstanceId {
@@ -155,7 +166,7 @@ impl Cache {
         self.count_instructions(instance.typed.as_ref().map_or(0, |typed| typed.findings.len()));
         let index = self.instances.push(instance) as u32;
         if shared {
-            self.keys.get(key.0).1.store(index + 1, Ordering::Release);
+            self.keys.get(key.0).1.newest.store(index + 1, Ordering::Release);
         }
         InstanceId(index)
     }

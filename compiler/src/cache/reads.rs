@@ -24,6 +24,17 @@ pub(crate) enum Reading {
     Answer(Term, Term),
 }
 
+impl Reading {
+    /// Tells apart the questions of one compiler.
+    #[inline]
+    pub(crate) fn question(self) -> (bool, usize) {
+        match self {
+            Self::Global(term, _) | Self::MaxMethods(term, _) | Self::Answer(term, _) => (false, term.index()),
+            Self::Lookup(id) => (true, id.index()),
+        }
+    }
+}
+
 impl Run<'_> {
     /// Whether the instance and all below it would be inferred the same in this job's world.
     #[inline]

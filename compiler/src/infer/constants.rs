@@ -115,7 +115,7 @@ impl Run<'_> {
                 || !call.used && (general.provisional || effects.is_removable());
             let flags = self.compiler.methods.get(typed.owner).method.head.flags | call.flags;
             let will_inline = flags.intersects(Flags::INLINE | Flags::TRANSPARENT)
-                || !general.provisional && optimize::seems_inlinable(self, instance, call.flags);
+                || !general.provisional && optimize::seems_inlinable(self.compiler, instance, call.flags);
             let is_affordable = !general.provisional && instance.dependents <= MOST_DEPENDENTS;
             if cannot_improve
                 || self.constants_are_idle(known.role, call.arguments, all_known)

@@ -107,7 +107,9 @@ impl<'a> Run<'a> {
     #[inline]
     fn record(&mut self, reading: Reading) {
         let reads = &mut self.stack.top_mut().reads;
-        if !reads.iter().rev().take(16).any(|&earlier| earlier == reading) {
+        // Within one compile a question has one answer, and questions are quicker to compare.
+        let question = reading.question();
+        if !reads.iter().rev().take(16).any(|earlier| earlier.question() == question) {
             reads.push(reading);
         }
     }

@@ -246,7 +246,7 @@ impl Run<'_> {
             let callee = self.inspect(*id);
             let is_transparent =
                 (self.compiler.methods.get(key.method).method.head.flags | call).contains(Flags::TRANSPARENT);
-            if is_transparent || optimize::seems_inlinable(self, callee, call) {
+            if is_transparent || optimize::seems_inlinable(self.compiler, callee, call) {
                 return;
             }
         }

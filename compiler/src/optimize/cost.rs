@@ -104,8 +104,8 @@ pub(super) fn budget(compiler: &Compiler, instance: &Instance, call: Flags) -> O
 }
 
 /// Whether the instance will be inlined, as far as can be told without making its code.
-pub(crate) fn seems_inlinable(run: &Run, instance: &Instance, call: Flags) -> bool {
-    estimate_if_inlined(run.compiler, instance, call).is_some()
+pub(crate) fn seems_inlinable(compiler: &Compiler, instance: &Instance, call: Flags) -> bool {
+    estimate_if_inlined(compiler, instance, call).is_some()
 }
 
 fn estimate_if_inlined(compiler: &Compiler, instance: &Instance, call: Flags) -> Option<u32> {

@@ -21,7 +21,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use inferry_ir::{Body, Editor, Nodes, Operand, Term};
+use inferry_ir::{Body, Editor, Flags, Nodes, Operand, Term};
 use rustc_hash::FxHashSet;
 
 pub(crate) use cost::{assess, seems_inlinable};
@@ -32,7 +32,7 @@ use transparent::{Flattening, Wanted};
 use crate::{
     Changes, Compiler, Cost, Error, Pass, Remark, Statistics, Watch,
     cache::{Cache, InstanceId},
-    infer::Typed,
+    infer::{Callee, Plan, Typed},
     lattice::{Fact, Lattice},
     mandatory::{self, Shape},
 };
@@ -112,6 +112,29 @@ impl<'a> Optimizer<'a> {
         }
     }
 
+    /// Makes the code of the callees that seem to be inlined, last first, to meet a thread that starts at the first.
+    pub fn work_backwards(&mut self, id: InstanceId, seen: &mut FxHashSet<InstanceId>) {
+        let cache = &self.compiler.cache;
+        let plans = cache.get(id).typed.iter().flat_map(|typed| &typed.plans);
+        for case in plans.flat_map(Plan::cases).rev() {
+            if let Callee::Inferred(id) = case.callee
+                && !self.is_cancelled()
+                && !(case.outcome.effects.is_removable() && case.outcome.fact.constant().is_some())
+                && cache.get(id).code.get().is_none()
+                && seems_inlinable(self.compiler, cache.get(id), Flags::empty())
+                && seen.insert(id)
+            {
+                inferry_ir::recurse(|| self.work_backwards(id, seen));
+                self.clock.1 = Instant::now();
+                _ = self.code(id);
+            }
+        }
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.cancelled.is_some_and(|it| it.load(Ordering::Relaxed))
+    }
+
     /// Makes an instance's code again, and lists what each pass does to it.
     pub fn changes(mut self, id: InstanceId) -> Result<Changes, Error> {
         let partial = self.flattened(id)?.filter(|code| code.shape.postponed > 0);
@@ -126,7 +149,7 @@ impl<'a> Optimizer<'a> {
     fn make(&mut self, id: InstanceId, partial: Option<&'a Code>) -> Result<Option<Code>, Error> {
         let instance = self.compiler.cache.get(id);
         let Some(typed) = &instance.typed else { return Ok(None) };
-        if self.cancelled.is_some_and(|it| it.load(Ordering::Relaxed)) {
+        if self.is_cancelled() {
             return Err(Error::Cancelled);
         } else if self.statistics.bytes > self.compiler.limits.bytes {
             return Err(Error::TooMuchMemory { limit: self.compiler.limits.bytes });

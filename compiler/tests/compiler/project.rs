@@ -74,7 +74,7 @@ impl Project {
 
     pub fn job<T>(&self, work: impl FnOnce(Job) -> T) -> T {
         let (world, context, cancelled) = (&*self.world, &self.context, &AtomicBool::new(false));
-        work(Job { world, context, answers: &(), cancelled })
+        work(Job::new(world, context, &(), cancelled))
     }
 
     pub fn instance(&self, signature: &str) -> std::result::Result<MethodInstance, Error> {

@@ -7,7 +7,10 @@
 mod replay;
 
 use std::{
-    sync::{Arc, OnceLock, atomic::AtomicU64},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -16,7 +19,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Callee, Run, Typed, frame};
 use crate::{
-    Cost, Pass,
+    Cost, Pass, Scouting,
     cache::{Cache, Descent, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Reading, Use, Variant},
     context::ContextId,
     effects::Effects,
@@ -243,6 +246,13 @@ impl<'a> Run<'a> {
         solved.callee.instance().expect("nothing is being inferred around an entry")
     }
 
+    /// Infers what it can of an instance on a trail, for the sake of the callees that it shares.
+    pub(crate) fn scout(&mut self, key: KeyId, statics: &Arc<[StaticParameter]>) {
+        let started = Instant::now();
+        self.solve(self.compiler.cache.key(key).clone(), statics);
+        self.statistics.time[Pass::Infer as usize] += started.elapsed();
+    }
+
     /// Makes the instance being inferred hold only where a shared one does.
     pub(super) fn depend_on(&mut self, id: InstanceId) {
         self.adopt(id, Dependence::NONE);
@@ -287,7 +297,7 @@ impl<'a> Run<'a> {
             let callee = Callee::Recursive(head.link.get_or_insert_default().clone());
             return Solved { outcome: head.provisional, callee, provisional: true };
         }
-        let entry = self.entry(method, signature);
+        let (entry, newest) = (self.entry(method, signature), cache.versions(id).next());
         let mut active = Active::new(cache.key(id).context);
         if let Some(local) = self.stack.local_positions.get(&id).map(|&at| &self.stack.locals[at]) {
             if !local.stale {
@@ -303,7 +313,23 @@ impl<'a> Run<'a> {
         } else if let Some(solved) = self.replay(id, entry) {
             return solved;
         }
-        inferry_ir::recurse(|| self.infer(id, statics, active, entry))
+        let depth = self.stack.frames.len() - 1;
+        match self.job.scouting {
+            Scouting::Lead(trail, call_scout) => {
+                cache.is_on_trail(id).store(true, Ordering::Relaxed);
+                trail.enter(depth, id, statics).then(call_scout);
+            }
+            Scouting::Scout if depth > 0 && cache.is_on_trail(id).load(Ordering::Relaxed) => {
+                self.stack.taint();
+                return self.wait_for(Callee::Recursive(Arc::default()));
+            }
+            _ => {}
+        }
+        let solved = inferry_ir::recurse(|| self.infer(id, statics, active, entry, newest));
+        if let Scouting::Lead(..) = self.job.scouting {
+            cache.is_on_trail(id).store(false, Ordering::Relaxed);
+        }
+        solved
     }
 
     /// The edge and allowance that a call from the current frame adds.
@@ -317,10 +343,8 @@ impl<'a> Run<'a> {
     fn adopt(&mut self, id: InstanceId, dependence: Dependence) -> Solved {
         let (instance, top) = (self.compiler.cache.get(id), self.stack.top_mut());
         top.dependence.add(dependence);
-        // Going on with a guess would infer code that the real result never reaches.
         if dependence.frame == 0 {
-            self.stack.waiting = true;
-            return Solved { outcome: Outcome::THROWS, callee: Callee::Inferred(id), provisional: true };
+            return self.wait_for(Callee::Inferred(id));
         }
         if !top.callees.iter().rev().take(RECENT_CALLEES).any(|earlier| earlier.instance == id) {
             top.callees.push(Use { instance: id, inspected: false });
@@ -330,12 +354,20 @@ impl<'a> Run<'a> {
         Solved { outcome: instance.outcome, callee: Callee::Inferred(id), provisional: dependence.cycle != u32::MAX }
     }
 
+    /// Going on with a guess would infer code that the real result never reaches.
+    fn wait_for(&mut self, callee: Callee) -> Solved {
+        self.stack.waiting = true;
+        Solved { outcome: Outcome::THROWS, callee, provisional: true }
+    }
+
+    /// `newest` is the key's newest instance when it was looked for.
     fn infer(
         &mut self,
         id: KeyId,
         statics: &Arc<[StaticParameter]>,
         mut active: Active,
         entry: Option<(Edge, Size)>,
+        newest: Option<InstanceId>,
     ) -> Solved {
         let key = self.compiler.cache.key(id);
         active.key = Some((id, key.method, key.signature));
@@ -349,9 +381,18 @@ impl<'a> Run<'a> {
         let (index, first_local) = (self.stack.frames.len() as u32, self.stack.locals.len());
         self.charge_time();
         self.stack.push(active, id, entry);
-        self.statistics.inferred += u64::from(key.variant == Variant::General);
-        let (outcome, typed) = self.iterate(key, statics, index, first_local);
-        self.account(key, typed.as_ref());
+        let (outcome, mut typed) = self.iterate(key, statics, index, first_local);
+        if matches!(self.job.scouting, Scouting::Scout) && self.stack.is_tainted() {
+            let top = self.stack.top_mut();
+            (typed, top.reads, top.callees, top.inherited_guards) = Default::default();
+            self.statistics.bytes += Cache::size_of(1, 0) as u64;
+        } else {
+            // Of a compile and its scout, the one that is first counts the instance.
+            let is_first =
+                matches!(self.job.scouting, Scouting::None) || self.compiler.cache.versions(id).next() == newest;
+            self.statistics.inferred += u64::from(key.variant == Variant::General && is_first);
+            self.account(key, typed.as_ref());
+        }
         self.conclude(id, first_local, outcome, typed)
     }
 

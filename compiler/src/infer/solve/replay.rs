@@ -209,7 +209,8 @@ impl Run<'_> {
     fn alike(&self, a: &Instance, b: &Instance) -> bool {
         let describe = |instance: &Instance| {
             let flags = instance.typed.as_ref().map(|typed| self.compiler.methods.get(typed.owner).method.head.flags);
-            let inlinable = [Flags::empty(), Flags::INLINE].map(|call| optimize::seems_inlinable(self, instance, call));
+            let inlinable =
+                [Flags::empty(), Flags::INLINE].map(|call| optimize::seems_inlinable(self.compiler, instance, call));
             (instance.height, instance.dependents, flags, inlinable)
         };
         describe(a) == describe(b)

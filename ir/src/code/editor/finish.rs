@@ -1,5 +1,7 @@
 //! From an editor back to the compact form.
 
+use smallvec::SmallVec;
+
 use super::{BlockSpan, Editor, Observer};
 use crate::{Body, Instruction, Op, Operand, Origin, Site, Term};
 
@@ -94,12 +96,17 @@ impl<O: Observer> Editor<O> {
     }
 
     /// Renumbers an origin for a list that has only the sites in use, adding its site and those around it.
+    #[inline]
     fn keep_site(&self, origin: Origin, numbers: &mut [u32], kept: &mut Vec<Site>) -> Origin {
-        if origin.site != 0 && numbers[origin.site as usize] == 0 {
-            let site = self.sites[origin.site as usize - 1];
-            let call = crate::recurse(|| self.keep_site(site.call, numbers, kept));
-            kept.push(Site { call, ..site });
-            numbers[origin.site as usize] = kept.len() as u32;
+        let is_new = |&site: &u32| site != 0 && numbers[site as usize] == 0;
+        if is_new(&origin.site) {
+            let outer = |&site: &u32| Some(self.sites[site as usize - 1].call.site).filter(is_new);
+            let new: SmallVec<[u32; 16]> = std::iter::successors(Some(origin.site), outer).collect();
+            for number in new.into_iter().rev() {
+                let site = self.sites[number as usize - 1];
+                kept.push(Site { call: Origin { site: numbers[site.call.site as usize], ..site.call }, ..site });
+                numbers[number as usize] = kept.len() as u32;
+            }
         }
         Origin { site: numbers[origin.site as usize], ..origin }
     }
