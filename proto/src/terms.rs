@@ -3,7 +3,7 @@
 use inferry_ir::{
     Digest, Intrinsic, MAX_NESTING, Node, Scope, Stage, Term, Terms, TypeBatch, TypeName, Universe, Variable,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::{
     Error,
@@ -176,6 +176,9 @@ impl<'a> TermReader<'a> {
     }
 }
 
+/// In a small reply.
+const USUAL_TERMS: usize = 100;
+
 /// Builds a message's list of terms. Each is written once, after its children, in the order of first use, so the
 /// same calls give the same bytes in any universe.
 pub struct TermWriter<'a> {
@@ -200,7 +203,8 @@ impl<'a> TermWriter<'a> {
     }
 
     pub(crate) fn identifying(universe: &'a Universe, needs_identity: impl Fn(TypeName) -> bool + 'a) -> Self {
-        Self { universe, needs_identity: Box::new(needs_identity), indices: FxHashMap::default(), terms: Vec::new() }
+        let indices = FxHashMap::with_capacity_and_hasher(USUAL_TERMS, FxBuildHasher);
+        Self { universe, needs_identity: Box::new(needs_identity), indices, terms: Vec::with_capacity(USUAL_TERMS) }
     }
 
     /// The term's index. It fails only for a term with a free type variable, which has no wire form.

@@ -9,7 +9,7 @@ use prometheus_client::{
         counter::Counter,
         family::Family,
         gauge::Gauge,
-        histogram::{Histogram, exponential_buckets},
+        histogram::Histogram,
     },
     registry::Registry,
 };
@@ -20,7 +20,7 @@ type Label = (&'static str, &'static str);
 
 /// From 50 microseconds to about a minute.
 pub(crate) fn seconds_buckets() -> impl Iterator<Item = f64> {
-    exponential_buckets(50e-6, 2.0, 21)
+    (0..21).map(|doublings| 50e-6 * f64::from(1 << doublings))
 }
 
 pub fn seconds_histogram() -> Histogram {

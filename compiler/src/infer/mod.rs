@@ -23,13 +23,15 @@ use rustc_hash::FxHashMap;
 pub(crate) use plan::{Callee, Case, Exit, Finding, Piece, Plan, Step, Typed};
 
 use crate::{
-    Compiler, Context, Error, Job, Need, Statistics,
+    Compiler, Context, Error, Job, Need, Scouting, Statistics,
     cache::{Content, InstanceId, Reading},
     context::ContextId,
     dispatch::{Matches, Query},
     lattice::Lattice,
     prepare::MethodId,
 };
+
+const RECENT_GLOBALS: usize = 256;
 
 /// The state of one compile on one thread.
 pub(crate) struct Run<'a> {
@@ -42,6 +44,8 @@ pub(crate) struct Run<'a> {
     pub verdicts: FxHashMap<InstanceId, bool>,
     /// How many instances have been checked.
     pub checks: u64,
+    /// Globals that were read lately. The world's own table has a lock.
+    meanings: [(Term, Meaning); RECENT_GLOBALS],
     stack: solve::Stack,
     needs: Vec<Need>,
     /// Once set, inference unwinds with results that mean nothing and are not shared.
@@ -61,6 +65,7 @@ impl<'a> Run<'a> {
             statistics,
             verdicts: FxHashMap::default(),
             checks: 0,
+            meanings: [(Term::BOTTOM, Meaning::Unknown); RECENT_GLOBALS],
             stack: solve::Stack::new(compiler.contexts.intern(&compiler.universe, job.context)),
             needs: Vec::new(),
             failure: None,
@@ -76,6 +81,10 @@ impl<'a> Run<'a> {
 
     fn context_id(&self) -> ContextId {
         self.stack.top().context
+    }
+
+    fn is_scout(&self) -> bool {
+        matches!(self.job.scouting, Scouting::Scout)
     }
 
     /// Counts work, and says whether to go on.
@@ -116,7 +125,11 @@ impl<'a> Run<'a> {
 
     #[inline]
     fn read_global(&mut self, global: Term) -> Meaning {
-        let meaning = self.job.world.meaning(global);
+        let known = &mut self.meanings[global.index() % RECENT_GLOBALS];
+        if known.0 != global {
+            *known = (global, self.job.world.meaning(global));
+        }
+        let meaning = known.1;
         self.record(Reading::Global(global, meaning));
         meaning
     }

@@ -382,7 +382,7 @@ impl<'a> Run<'a> {
         self.charge_time();
         self.stack.push(active, id, entry);
         let (outcome, mut typed) = self.iterate(key, statics, index, first_local);
-        if matches!(self.job.scouting, Scouting::Scout) && self.stack.is_tainted() {
+        if self.is_scout() && self.stack.is_tainted() {
             let top = self.stack.top_mut();
             (typed, top.reads, top.callees, top.inherited_guards) = Default::default();
             self.statistics.bytes += Cache::size_of(1, 0) as u64;
