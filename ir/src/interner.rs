@@ -1,6 +1,9 @@
 //! A concurrent, append-only table that gives equal keys the same index.
 
-use std::{hash::{BuildHasher, Hash}, sync::atomic::{AtomicU64, Ordering}};
+use std::{
+    hash::{BuildHasher, Hash},
+    sync::atomic::{AtomicU64, Ordering},
+};
 
 use hashbrown::HashTable;
 use parking_lot::Mutex;

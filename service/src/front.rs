@@ -197,9 +197,7 @@ impl Front {
         let detailed = headers.get(DETAIL_HEADER).is_some_and(|value| value == "full");
         let work = AssertUnwindSafe(work(Call { trace: trace.clone(), detailed, progress: None })).catch_unwind();
         let result = match tokio::time::timeout_at(caller.deadline, work).await {
-            Ok(result) => {
-                result.unwrap_or_else(|_| Err(Reason::Internal.because("a fault in Inferry; its log has more")))
-            }
+            Ok(result) => result.unwrap_or_else(|_| Err(Error::panicked())),
             Err(_) => Err(caller.too_late()),
         };
         let (outcome, time) =

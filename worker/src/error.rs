@@ -111,9 +111,15 @@ impl From<inferry_store::Error> for Error {
     }
 }
 
+impl Error {
+    pub fn panicked() -> Self {
+        Reason::Internal.because("a fault in Inferry; its log has more")
+    }
+}
+
 impl From<tokio::task::JoinError> for Error {
-    fn from(error: tokio::task::JoinError) -> Self {
-        Reason::Internal.because(format!("a fault in Inferry: {error}"))
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::panicked()
     }
 }
 

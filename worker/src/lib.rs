@@ -7,6 +7,7 @@
 mod account;
 mod answers;
 mod audit;
+mod batch;
 mod code;
 mod diagnosis;
 mod engine;

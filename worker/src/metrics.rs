@@ -5,12 +5,7 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use inferry_compiler::{Pass, Statistics};
 use inferry_proto::v1::CacheOutcome;
 use prometheus_client::{
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::Gauge,
-        histogram::Histogram,
-    },
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::Registry,
 };
 

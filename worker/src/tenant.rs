@@ -11,9 +11,8 @@ use std::{
     },
 };
 
-use futures_util::{Stream, StreamExt, stream};
 use inferry_ir::{Digest, Digester};
-use inferry_proto::v1::{self, CacheOutcome, compile_batch_response::Outcome};
+use inferry_proto::v1::{self, CacheOutcome};
 use inferry_store::SharedStore;
 use parking_lot::Mutex;
 use prost::Message;
@@ -28,7 +27,7 @@ const LISTED_WORLDS: u32 = 100;
 /// A handle that is cheap to clone.
 #[derive(Clone)]
 pub struct Tenant {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     pub(crate) state: Arc<State>,
 }
 
@@ -111,35 +110,6 @@ impl Tenant {
         .await
     }
 
-    /// Work goes on only while the stream is polled, so a slow reader holds it back.
-    pub async fn compile_batch(
-        &self,
-        request: v1::CompileBatchRequest,
-        call: Call,
-    ) -> Result<impl Stream<Item = v1::CompileBatchResponse> + use<>> {
-        session::check_length(request.signatures.len(), self.shared.settings)?;
-        let answered = answers::digest(&request.answers);
-        let (session, items) = self.on_pool(|engine, _| engine.open_batch(request, call)).await?;
-        let (tenant, session) = (self.clone(), Arc::new(session));
-        let results = stream::iter((0..).zip(items)).map(move |(index, item)| {
-            let (tenant, session) = (tenant.clone(), session.clone());
-            async move {
-                let result = async {
-                    let (item, target) = item?;
-                    let key = tenant.keyed("batch").digest(item).finish();
-                    match tenant.remembered(key) {
-                        Some(response) => Ok(response),
-                        None => tenant.work_out(key, answered, move |_, stop| session.compile(&[target], stop)).await,
-                    }
-                };
-                let outcome = result.await.map_or_else(|error| Outcome::Error(error.into()), Outcome::Response);
-                v1::CompileBatchResponse { index, outcome: Some(outcome) }
-            }
-        });
-        // The other threads let other requests have their turn.
-        Ok(results.buffer_unordered(self.shared.settings.cores()))
-    }
-
     pub async fn query(&self, request: v1::QueryRequest, call: Call) -> Result<v1::SearchResponse> {
         self.on_pool(move |engine, cancelled| engine.query(request, call, cancelled)).await
     }
@@ -182,7 +152,7 @@ impl Tenant {
         self.on_pool(move |engine, cancelled| engine.explain(request, call, cancelled)).await
     }
 
-    fn keyed(&self, domain: &'static str) -> Digester {
+    pub(crate) fn keyed(&self, domain: &'static str) -> Digester {
         let mut digester = Digester::new(domain);
         digester.bytes(self.state.name.as_bytes()).number(self.state.purges.load(Ordering::Relaxed));
         digester
@@ -195,13 +165,19 @@ impl Tenant {
     }
 
     /// `key` covers all that a reply without needs depends on. An audit looks at instances, so it passes replies by.
-    fn remembered(&self, key: Digest) -> Option<v1::CompileResponse> {
+    pub(crate) fn remembered(&self, key: Digest) -> Option<v1::CompileResponse> {
         let remembered = self.shared.replies.get(&key).filter(|_| !self.state.audit.is_on())?;
         let mut response = v1::CompileResponse::decode(&remembered[..]).ok()?;
         response.instances.iter_mut().for_each(|instance| instance.set_cache(CacheOutcome::Memory));
         self.state.ledger.count_served(Source::Memory, response.instances.len() as u32);
         self.note_uses(&response);
         Some(response)
+    }
+
+    pub(crate) fn remember(&self, key: Digest, response: &v1::CompileResponse) {
+        if response.needs.is_empty() && response.passes.is_empty() {
+            self.shared.replies.insert(key, Arc::new(response.encode_to_vec()));
+        }
     }
 
     /// `answered` tells apart the rounds of one request.
@@ -215,9 +191,7 @@ impl Tenant {
         let flight =
             self.state.flights.join(Digester::new("round").digest(key).digest(answered).finish(), async move {
                 let response = tenant.on_pool(work).await?;
-                if response.needs.is_empty() && response.passes.is_empty() {
-                    tenant.shared.replies.insert(key, Arc::new(response.encode_to_vec()));
-                }
+                tenant.remember(key, &response);
                 Ok(response)
             });
         let response = flight.await?;
@@ -225,7 +199,7 @@ impl Tenant {
         Ok(response)
     }
 
-    fn note_uses(&self, response: &v1::CompileResponse) {
+    pub(crate) fn note_uses(&self, response: &v1::CompileResponse) {
         self.state.ledger.upkeep.note(|uses| {
             uses.worlds.extend(response.world.iter().filter_map(|world| world.id.parse::<Digest>().ok()));
             uses.instances.extend(response.instances.iter().filter_map(|instance| instance.id.parse::<Digest>().ok()));

@@ -1,0 +1,99 @@
+//! Compiles a list of signatures on several threads, and streams the results as they come.
+//!
+//! A thread takes one signature after another for a whole turn. Handing each to a thread, and its result back, would leave
+//! the cores idle for a quarter of the time.
+
+use std::{
+    iter::Zip,
+    mem,
+    ops::RangeFrom,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+    vec,
+};
+
+use futures_util::{Stream, StreamExt, stream};
+use inferry_proto::v1::{self, compile_batch_response::Outcome};
+use parking_lot::Mutex;
+
+use crate::{
+    Call, Error, Tenant,
+    error::Result,
+    session::{self, Item, Session},
+};
+
+/// How long a thread takes up new signatures before it queues behind other requests again, and how long a result waits
+/// for others to be sent with.
+const TURN: Duration = Duration::from_millis(10);
+
+struct Batch {
+    tenant: Tenant,
+    session: Session,
+    waiting: Mutex<Zip<RangeFrom<u32>, vec::IntoIter<Item>>>,
+    done: Mutex<Vec<v1::CompileBatchResponse>>,
+}
+
+impl Tenant {
+    /// Turns start only while the stream is polled, so a slow reader holds the work back.
+    pub async fn compile_batch(
+        &self,
+        request: v1::CompileBatchRequest,
+        call: Call,
+    ) -> Result<impl Stream<Item = v1::CompileBatchResponse> + use<>> {
+        session::check_length(request.signatures.len(), self.shared.settings)?;
+        let (session, items) = self.on_pool(|engine, _| engine.open_batch(request, call)).await?;
+        // The other threads let other requests have their turn.
+        let threads = self.shared.settings.cores().min(items.len()).max(1);
+        let waiting = Mutex::new((0..).zip(items));
+        let batch = Arc::new(Batch { tenant: self.clone(), session, waiting, done: Mutex::default() });
+        let (asked, working) = (batch.clone(), batch.clone());
+        let turns = stream::repeat(()).take_while(move |()| std::future::ready(asked.has_waiting()));
+        let turns = turns.map(move |()| working.clone().turn()).buffer_unordered(threads);
+        let results = stream::unfold((Some(Box::pin(turns)), batch), async |(mut turns, batch)| {
+            if let Ok(None) = tokio::time::timeout(TURN, turns.as_mut()?.next()).await {
+                turns = None;
+            }
+            let done = mem::take(&mut *batch.done.lock());
+            Some((stream::iter(done), (turns, batch)))
+        });
+        Ok(results.flatten())
+    }
+}
+
+impl Batch {
+    fn has_waiting(&self) -> bool {
+        self.waiting.lock().size_hint().0 > 0
+    }
+
+    async fn turn(self: Arc<Self>) {
+        let tenant = self.tenant.clone();
+        let work = tenant.on_pool(move |_, cancelled| {
+            let started = Instant::now();
+            while started.elapsed() < TURN && !cancelled.load(Ordering::Relaxed) {
+                let Some((index, item)) = self.waiting.lock().next() else { break };
+                let result = catch_unwind(AssertUnwindSafe(|| self.compile(item, cancelled)));
+                let result = result.unwrap_or_else(|_| Err(Error::panicked()));
+                let outcome = result.map_or_else(|error| Outcome::Error(error.into()), Outcome::Response);
+                self.done.lock().push(v1::CompileBatchResponse { index, outcome: Some(outcome) });
+            }
+            Ok(())
+        });
+        _ = work.await;
+    }
+
+    fn compile(&self, item: Item, cancelled: &AtomicBool) -> Result<v1::CompileResponse> {
+        let (tenant, (item, target)) = (&self.tenant, item?);
+        let key = tenant.keyed("batch").digest(item).finish();
+        if let Some(response) = tenant.remembered(key) {
+            return Ok(response);
+        }
+        let response = self.session.compile(&[target], cancelled)?;
+        tenant.remember(key, &response);
+        tenant.note_uses(&response);
+        Ok(response)
+    }
+}
