@@ -14,12 +14,13 @@ mod rest;
 mod rpcs;
 mod schema;
 mod sites;
+mod socket;
 mod tls;
 mod traces;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryStreamExt};
 use inferry_store::Database;
 use inferry_worker::{DEFAULT_TENANT, Worker};
 use tonic::transport::server::TcpIncoming;
@@ -134,7 +135,9 @@ impl Server {
             .http2_keepalive_interval(Some(Duration::from_secs(60)));
         let serving = match tls {
             Some(tls) => server.serve_with_incoming_shutdown(service, tls.accept(incoming), stop.clone()).left_future(),
-            None => server.serve_with_incoming_shutdown(service, incoming, stop.clone()).right_future(),
+            None => server
+                .serve_with_incoming_shutdown(service, incoming.map_ok(socket::Socket), stop.clone())
+                .right_future(),
         };
         tokio::select! {
             result = serving => Ok(result?),

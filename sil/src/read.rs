@@ -188,7 +188,7 @@ impl<'t> Reader<'_, 't, '_> {
             () if code.starts_with("try_apply") && kind != Kind::TryApply => {
                 "`try_apply` needs a normal and an error block"
             }
-            () if template.has_hole_in_type() => "a type cannot name a value or a block",
+            () if template.has_hole_in_type => "a type cannot name a value or a block",
             () if operands.contains(&Operand::Block(0)) => "nothing may jump to the entry block",
             () if results.starts_with('(') && op != Op::Opaque && kind != Kind::BeginApply => {
                 "this has at most one result"

@@ -42,6 +42,8 @@ pub(crate) struct Template<'u> {
     pub op: Op,
     pub kind: Kind,
     pub has_archetype_ids: bool,
+    /// Whether a type that other instructions are made from names a value or a block.
+    pub has_hole_in_type: bool,
 }
 
 pub(crate) struct Templates<'u> {
@@ -53,8 +55,14 @@ pub(crate) struct Templates<'u> {
     archetypes: u64,
 }
 
-const UNWRITTEN: Template =
-    Template { text: "", opcode: "", op: Op::Opaque, kind: Kind::Plain, has_archetype_ids: false };
+const UNWRITTEN: Template = Template {
+    text: "",
+    opcode: "",
+    op: Op::Opaque,
+    kind: Kind::Plain,
+    has_archetype_ids: false,
+    has_hole_in_type: false,
+};
 
 impl<'u> Templates<'u> {
     pub fn new(universe: &'u Universe, aliases: &'u Aliases<'u>) -> Self {
@@ -135,7 +143,15 @@ impl<'u> Templates<'u> {
             (_, _, 1..) => plain(Op::Jump),
             _ => plain(Op::Opaque),
         };
-        Template { text, opcode, op, kind, has_archetype_ids: scan::archetype_ids(text).next().is_some() }
+        let has_archetype_ids = scan::archetype_ids(text).next().is_some();
+        let template = Template { text, opcode, op, kind, has_archetype_ids, has_hole_in_type: false };
+        let has_hole = |ty: &str| ty.contains([VALUE, BLOCK]);
+        let has_hole_in_type = match op {
+            Op::Call | Op::PartialApply => has_hole(template.callee_type()) || has_hole(template.generic_arguments()),
+            Op::StoreBox => has_hole(operand_type(text)),
+            _ => false,
+        };
+        Template { has_hole_in_type, ..template }
     }
 
     /// Whether a conversion, `A to $B`, leaves what a call passes and gets as it is. It may allow an error.
@@ -178,16 +194,6 @@ impl<'u> Template<'u> {
     /// The type of that callee, without the `$`.
     pub fn callee_type(&self) -> &'u str {
         scan::elements(operand_type(self.text)).next().unwrap_or_default()
-    }
-
-    /// Whether a type that other instructions are made from names a value or a block.
-    pub fn has_hole_in_type(&self) -> bool {
-        let has_hole = |ty: &str| ty.contains([VALUE, BLOCK]);
-        match self.op {
-            Op::Call | Op::PartialApply => has_hole(self.callee_type()) || has_hole(self.generic_arguments()),
-            Op::StoreBox => has_hole(operand_type(self.text)),
-            _ => false,
-        }
     }
 
     /// The name in a `function_ref`.

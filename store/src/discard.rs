@@ -60,6 +60,10 @@ impl Store for Discard {
         Ok(Vec::new())
     }
 
+    async fn known_among(&self, _: Digest, _: &[Digest]) -> Result<Vec<Candidate>> {
+        Ok(Vec::new())
+    }
+
     async fn candidates(&self, _: Digest, _: Digest, _: u32) -> Result<Vec<Candidate>> {
         Ok(Vec::new())
     }

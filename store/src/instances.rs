@@ -2,6 +2,7 @@
 //! reader can check code against its id, but not whether a row that vouches for it is what was written.
 
 use inferry_ir::Digest;
+use sqlx::AssertSqlSafe;
 
 use crate::{
     Result,
@@ -14,8 +15,7 @@ use crate::{
 const KNOWN: &str = "
     SELECT i.id, w.cache_key, i.code, w.world, w.seal, w.first_age, CAST(NULL AS BYTEA), i.saved_at
     FROM instance_worlds w CROSS JOIN code_instances i
-    WHERE w.tenant = $1 AND w.world = $2 AND i.tenant = $1 AND i.id = w.instance
-    LIMIT $3";
+    WHERE w.tenant = $1 AND w.world = $2 AND i.tenant = $1 AND i.id = w.instance";
 
 const CANDIDATES: &str = "
     WITH known AS (
@@ -48,7 +48,17 @@ fn candidate((id, key, code, world, seal, first_age, reads, _): Row) -> Result<C
 
 impl SqlStore {
     pub(crate) async fn fetch_known(&self, world: Digest, limit: u32) -> Result<Vec<Candidate>> {
-        let rows: Vec<Row> = select!(self, KNOWN, world.to_string(), i64::from(limit));
+        let rows: Vec<Row> =
+            select!(self, AssertSqlSafe(format!("{KNOWN} LIMIT $3")), world.to_string(), i64::from(limit));
+        rows.into_iter().map(candidate).collect()
+    }
+
+    pub(crate) async fn fetch_known_among(&self, world: Digest, keys: &[Digest]) -> Result<Vec<Candidate>> {
+        let mut rows = Vec::<Row>::new();
+        for sql in for_lists(&format!("{KNOWN} AND w.cache_key IN ({{list}})"), keys) {
+            let more: Vec<Row> = select!(self, AssertSqlSafe(sql), world.to_string());
+            rows.extend(more);
+        }
         rows.into_iter().map(candidate).collect()
     }
 

@@ -91,6 +91,9 @@ pub trait Store: Send + Sync {
     /// At most `limit` of the instances that are known to hold in `world`.
     async fn known_instances(&self, world: Digest, limit: u32) -> Result<Vec<Candidate>>;
 
+    /// Those under these keys.
+    async fn known_among(&self, world: Digest, keys: &[Digest]) -> Result<Vec<Candidate>>;
+
     /// The instance under `key` that is known to hold in `world`, or else the latest `others` that might, newest first.
     async fn candidates(&self, key: Digest, world: Digest, others: u32) -> Result<Vec<Candidate>>;
 

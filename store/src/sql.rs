@@ -235,6 +235,10 @@ impl Store for SqlStore {
         self.fetch_known(world, limit).await
     }
 
+    async fn known_among(&self, world: Digest, keys: &[Digest]) -> Result<Vec<Candidate>> {
+        self.fetch_known_among(world, keys).await
+    }
+
     async fn candidates(&self, key: Digest, world: Digest, others: u32) -> Result<Vec<Candidate>> {
         self.fetch_candidates(key, world, others).await
     }

@@ -102,9 +102,14 @@ impl Account {
         }
     }
 
+    /// Whether the next instance gets one.
+    fn has_own_span(&self, state: &State) -> bool {
+        state.instances < OWN_SPANS || self.call.detailed && state.spans < DETAILED_SPANS
+    }
+
     /// Runs work on the store for the next instance, in a span if that instance will have one.
     pub(crate) fn in_store<T>(&self, name: &'static str, work: impl FnOnce() -> T) -> T {
-        let has_span = self.state.lock().instances < OWN_SPANS;
+        let has_span = self.has_own_span(&self.state.lock());
         if has_span { spans::in_store(name, &self.call.trace, work) } else { work() }
     }
 
@@ -123,16 +128,17 @@ impl Account {
         if !self.call.trace.span().is_recording() {
             return;
         }
+        let (has_own_span, room) = (self.has_own_span(&state), DETAILED_SPANS.saturating_sub(state.spans));
         state.instances += 1;
-        let room = DETAILED_SPANS.saturating_sub(state.spans);
-        if state.instances > OWN_SPANS && !(self.call.detailed && room > 0) {
+        if !has_own_span {
             state.rest.add_totals(statistics);
             state.rest.costs.extend(statistics.slowest(SLOWEST_SPANS));
             state.rest.costs = state.rest.slowest(SLOWEST_SPANS);
             return;
         }
         let costs = statistics.slowest(if self.call.detailed { room } else { SLOWEST_SPANS });
-        state.spans += 1 + Pass::ALL.len() + costs.len();
+        // Its own, the store's, and those below.
+        state.spans += 2 + Pass::ALL.len() + costs.len();
         drop(state);
         let mut attributes = attributes();
         attributes.extend(entry.source.map(|source| KeyValue::new("inferry.cache", source.tier())));

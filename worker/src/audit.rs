@@ -51,8 +51,9 @@ impl Session {
     /// It takes its turn in the ledger's queue, which bounds the work and keeps it to one thread.
     pub(crate) fn audit_later(&self, wanted: &MethodInstance, served: Arc<Placed>) {
         let (engine, world, context) = (self.engine.clone(), self.world.clone(), self.context.clone());
-        let ((offered, files), account) = (Default::default(), Account::new(engine.clone(), Call::default()));
-        let (session, wanted) = (Self { engine, world, context, account, offered, files, ..*self }, wanted.clone());
+        let ((offered, fetched, files), account) = (Default::default(), Account::new(engine.clone(), Call::default()));
+        let (session, wanted) =
+            (Self { engine, world, context, account, offered, fetched, files, ..*self }, wanted.clone());
         self.engine.ledger.defer(move |_| session.audit(&wanted, &served));
     }
 

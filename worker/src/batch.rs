@@ -4,9 +4,7 @@
 //! the cores idle for a quarter of the time.
 
 use std::{
-    iter::Zip,
     mem,
-    ops::RangeFrom,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
@@ -30,10 +28,16 @@ use crate::{
 /// for others to be sent with.
 const TURN: Duration = Duration::from_millis(10);
 
+/// How many signatures share one query of the store.
+const FETCHED_TOGETHER: usize = 256;
+
 struct Batch {
     tenant: Tenant,
     session: Session,
-    waiting: Mutex<Zip<RangeFrom<u32>, vec::IntoIter<Item>>>,
+    length: usize,
+    waiting: Mutex<vec::IntoIter<Item>>,
+    /// Whether any is waiting. The stream must not wait for the lock, which is held while the store is asked.
+    is_unfinished: AtomicBool,
     done: Mutex<Vec<v1::CompileBatchResponse>>,
 }
 
@@ -48,10 +52,18 @@ impl Tenant {
         let (session, items) = self.on_pool(|engine, _| engine.open_batch(request, call)).await?;
         // The other threads let other requests have their turn.
         let threads = self.shared.settings.cores().min(items.len()).max(1);
-        let waiting = Mutex::new((0..).zip(items));
-        let batch = Arc::new(Batch { tenant: self.clone(), session, waiting, done: Mutex::default() });
+        let (length, waiting) = (items.len(), Mutex::new(items.into_iter()));
+        let batch = Arc::new(Batch {
+            tenant: self.clone(),
+            session,
+            length,
+            waiting,
+            is_unfinished: true.into(),
+            done: Mutex::default(),
+        });
         let (asked, working) = (batch.clone(), batch.clone());
-        let turns = stream::repeat(()).take_while(move |()| std::future::ready(asked.has_waiting()));
+        let turns =
+            stream::repeat(()).take_while(move |()| std::future::ready(asked.is_unfinished.load(Ordering::Relaxed)));
         let turns = turns.map(move |()| working.clone().turn()).buffer_unordered(threads);
         let results = stream::unfold((Some(Box::pin(turns)), batch), async |(mut turns, batch)| {
             if let Ok(None) = tokio::time::timeout(TURN, turns.as_mut()?.next()).await {
@@ -65,8 +77,17 @@ impl Tenant {
 }
 
 impl Batch {
-    fn has_waiting(&self) -> bool {
-        self.waiting.lock().size_hint().0 > 0
+    /// The next signature, and its index.
+    fn take(&self) -> Option<(u32, Item)> {
+        let mut waiting = self.waiting.lock();
+        let index = self.length - waiting.len();
+        self.is_unfinished.store(waiting.len() > 1, Ordering::Relaxed);
+        if index.is_multiple_of(FETCHED_TOGETHER) {
+            let next = waiting.as_slice().iter().take(FETCHED_TOGETHER).flatten();
+            // A fault here is met again with its own signature.
+            _ = catch_unwind(AssertUnwindSafe(|| self.session.fetch_ahead(next.map(|(_, target)| target.signature))));
+        }
+        Some((index as u32, waiting.next()?))
     }
 
     async fn turn(self: Arc<Self>) {
@@ -74,7 +95,7 @@ impl Batch {
         let work = tenant.on_pool(move |_, cancelled| {
             let started = Instant::now();
             while started.elapsed() < TURN && !cancelled.load(Ordering::Relaxed) {
-                let Some((index, item)) = self.waiting.lock().next() else { break };
+                let Some((index, item)) = self.take() else { break };
                 let result = catch_unwind(AssertUnwindSafe(|| self.compile(item, cancelled)));
                 let result = result.unwrap_or_else(|_| Err(Error::panicked()));
                 let outcome = result.map_or_else(|error| Outcome::Error(error.into()), Outcome::Response);

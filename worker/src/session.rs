@@ -8,6 +8,7 @@ use inferry_proto::{
     TermList, TermWriter,
     v1::{self, signature::Form},
 };
+use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
@@ -17,6 +18,7 @@ use crate::{
     error::Result,
     modules::Module,
     spans::in_store,
+    stored::Prefetched,
     worlds::{PRELUDE, Step, Storing, describe},
 };
 
@@ -35,6 +37,8 @@ pub(crate) struct Session {
     pub(crate) account: Account,
     /// The request's answers whose needs have not come up yet.
     pub(crate) offered: FxHashMap<Digest, v1::Answer>,
+    /// For a batch, the stored instances of the signatures that are next.
+    pub(crate) fetched: Mutex<Option<Arc<Prefetched>>>,
     /// The request's source files, for errors to quote.
     pub(crate) files: Vec<Module>,
 }
@@ -141,6 +145,7 @@ impl Engine {
             output,
             account: Account::new(self.clone(), call),
             offered: FxHashMap::default(),
+            fetched: Mutex::default(),
             files: Vec::new(),
         };
         session.offer(answers)?;

@@ -1,12 +1,9 @@
 //! Takes instances from the store. One that is damaged is counted, removed and missed.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU32, Ordering},
-};
+use std::sync::Arc;
 
 use inferry_compiler::{self as compiler, Job, MethodInstance};
-use inferry_ir::Digest;
+use inferry_ir::{Digest, Term};
 use inferry_proto::v1::{self, CacheOutcome};
 use inferry_store::{Candidate, Grounds, InstanceKey};
 use rustc_hash::FxHashMap;
@@ -26,31 +23,34 @@ use crate::{
 /// How many of a world's instances are fetched along with the first that is wanted from the store.
 const PREFETCHED_INSTANCES: u32 = 1000;
 
-/// If a world has more, this many times as many are fetched after enough single fetches to pay for that.
-const PREFETCH_GROWTH: u32 = 8;
-
-/// What is prefetched for a world does not grow past about this size.
-const MOST_PREFETCHED_BYTES: usize = 64 << 20;
-
 /// How many instances from other worlds, newest first, are checked against this one.
 pub(crate) const VERSIONS_TRIED: u32 = 32;
 
 /// Stored instances that hold in one world, by key. A client that wants one of them usually goes on to want the rest.
-pub(crate) struct Prefetched {
-    known: FxHashMap<Digest, Candidate>,
-    limit: u32,
-    /// How often something else was wanted.
-    misses: AtomicU32,
-}
+pub(crate) struct Prefetched(FxHashMap<Digest, Candidate>);
 
 impl Prefetched {
+    fn new(known: Vec<Candidate>) -> Arc<Self> {
+        Arc::new(Self(known.into_iter().map(|candidate| (candidate.key, candidate)).collect()))
+    }
+
     pub(crate) fn size(&self) -> usize {
-        size_of::<Self>()
-            + self.known.values().map(|known| 2 * size_of::<Candidate>() + known.code.size()).sum::<usize>()
+        size_of::<Self>() + self.0.values().map(|known| 2 * size_of::<Candidate>() + known.code.size()).sum::<usize>()
     }
 }
 
 impl Session {
+    /// Fetches what the store has for these signatures in one query, in place of what was fetched for earlier ones.
+    pub(crate) fn fetch_ahead(&self, signatures: impl Iterator<Item = Term>) {
+        let (engine, world) = (&self.engine, self.world.id());
+        let wanted =
+            signatures.flat_map(|it| engine.compiler.method_instances(&self.world, &self.context, it)).flatten();
+        let is_stored = |&key: &Digest| engine.ledger.may_have(key) && !engine.instances.contains_key(&(world, key));
+        let keys: Vec<_> = wanted.map(|wanted| self.key(&wanted).digest).filter(is_stored).collect();
+        // A failure is reported when each is fetched alone.
+        *self.fetched.lock() = wait(engine.ledger.store.known_among(world, &keys)).ok().map(Prefetched::new);
+    }
+
     /// A stored instance that holds here. Unless it may `search`, only one that is known to. A failure of the store is
     /// only a miss, and comes with its cause. It fails with needs if only the client can say whether an instance holds.
     pub(crate) fn load(
@@ -64,11 +64,11 @@ impl Session {
         if !engine.ledger.may_have(key.digest) {
             return Ok(Err(Source::NeverSeen));
         }
-        let fetched = engine.prefetch(world).and_then(|prefetched| {
-            if prefetched.known.contains_key(&key.digest) {
+        let ahead = self.fetched.lock().clone();
+        let fetched = ahead.map_or_else(|| engine.prefetch(world), Ok).and_then(|prefetched| {
+            if prefetched.0.contains_key(&key.digest) {
                 return Ok((prefetched, Vec::new()));
             }
-            engine.prefetch_more(world, &prefetched)?;
             let others =
                 wait(engine.ledger.store.candidates(key.digest, world, if search { VERSIONS_TRIED } else { 0 }))?;
             Ok((prefetched, others))
@@ -77,7 +77,7 @@ impl Session {
             return Ok(Err(Source::Unavailable));
         };
         let mut cause = Source::Removed;
-        for candidate in prefetched.known.get(&key.digest).into_iter().chain(&others) {
+        for candidate in prefetched.0.get(&key.digest).into_iter().chain(&others) {
             if cause != Source::Damaged {
                 cause = if candidate.grounds == Grounds::Damaged { Source::Damaged } else { Source::Outdated };
             }
@@ -125,24 +125,8 @@ impl Session {
 
 impl Engine {
     fn prefetch(&self, world: Digest) -> Result<Arc<Prefetched>> {
-        let prefetched = self.prefetched.try_get_with(world, || self.fetch_known(world, PREFETCHED_INSTANCES));
-        prefetched.map_err(Arc::unwrap_or_clone)
-    }
-
-    /// Counts a miss.
-    fn prefetch_more(&self, world: Digest, so_far: &Prefetched) -> Result<()> {
-        let is_due = so_far.misses.fetch_add(1, Ordering::Relaxed) == so_far.limit / (2 * PREFETCH_GROWTH);
-        let has_room = || so_far.size() * PREFETCH_GROWTH as usize <= MOST_PREFETCHED_BYTES;
-        if is_due && so_far.known.len() == so_far.limit as usize && has_room() {
-            self.prefetched.insert(world, self.fetch_known(world, so_far.limit * PREFETCH_GROWTH)?);
-        }
-        Ok(())
-    }
-
-    fn fetch_known(&self, world: Digest, limit: u32) -> Result<Arc<Prefetched>> {
-        let known = wait(self.ledger.store.known_instances(world, limit))?;
-        let known = known.into_iter().map(|candidate| (candidate.key, candidate)).collect();
-        Ok(Arc::new(Prefetched { known, limit, misses: AtomicU32::new(0) }))
+        let fetch = || wait(self.ledger.store.known_instances(world, PREFETCHED_INSTANCES)).map(Prefetched::new);
+        self.prefetched.try_get_with(world, fetch).map_err(Arc::unwrap_or_clone)
     }
 
     fn discard_damaged(&self, id: Digest) {

@@ -1,8 +1,14 @@
 //! The cache cannot be observed: the order of requests, the number of threads and earlier worlds change no result.
 
-use std::{collections::BTreeMap, thread};
+use std::{
+    cell::Cell,
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering},
+    thread,
+};
 
 use fastrand::Rng;
+use inferry_compiler::{Goal, Job, Scouting, Statistics, Trail};
 
 use crate::{programs, project::Project, soundness::seeds};
 
@@ -41,4 +47,37 @@ fn any_order_on_any_number_of_threads_gives_what_an_empty_cache_gives() {
             });
         }
     }
+}
+
+#[test]
+fn a_scout_does_some_of_the_work_and_changes_no_result() {
+    let shared = AtomicU64::new(0);
+    for seed in seeds(12) {
+        let text = programs::generate(seed);
+        for (at, signature) in signatures().iter().enumerate() {
+            let (project, trail) = (Project::new(&text), Trail::default());
+            let (compiler, instance) = (&project.compiler, project.instance(signature).unwrap());
+            project.job(|job| {
+                // Either it runs beside the compile, or the compile stands still while it runs some errands.
+                let is_beside = at % 2 == 0;
+                let run_errands = || {
+                    let left = Cell::new(if is_beside { 0 } else { 8 });
+                    compiler.scout(&job, &trail, || left.replace(left.get() - 1) > 0);
+                };
+                thread::scope(|scope| {
+                    scope.spawn(|| compiler.scout(&job, &trail, || is_beside));
+                    let lead = Job { scouting: Scouting::Lead(&trail, &run_errands), ..job };
+                    let compiled = compiler.compile(&lead, &instance, Goal::Code, &mut Statistics::default());
+                    shared.fetch_add(trail.end().inferred, Ordering::Relaxed);
+                    compiled.unwrap();
+                });
+            });
+            assert_eq!(
+                describe(&project, signature),
+                describe(&Project::new(&text), signature),
+                "seed {seed}: {signature}"
+            );
+        }
+    }
+    assert!(shared.into_inner() > 0);
 }
