@@ -71,10 +71,11 @@ enum Errand {
 }
 
 impl Trail {
-    /// Stops the scout, and returns the account of its work.
+    /// Stops the scout, and returns the account of its work. That has no time for the passes, which went by beside the
+    /// compile's own.
     pub fn end(&self) -> Statistics {
         self.ended.store(true, Ordering::Relaxed);
-        std::mem::take(&mut self.statistics.lock())
+        Statistics { time: Default::default(), ..std::mem::take(&mut self.statistics.lock()) }
     }
 
     /// `depth` counts the instances around this one. Returns whether to call for a scout.

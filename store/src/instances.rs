@@ -8,7 +8,7 @@ use crate::{
     Result,
     eviction::instance_removal,
     rows::*,
-    sql::{SqlStore, digest, now, select},
+    sql::{SqlStore, digest, now, select, select_among},
     write::{Insert, Value, for_lists},
 };
 
@@ -54,11 +54,8 @@ impl SqlStore {
     }
 
     pub(crate) async fn fetch_known_among(&self, world: Digest, keys: &[Digest]) -> Result<Vec<Candidate>> {
-        let mut rows = Vec::<Row>::new();
-        for sql in for_lists(&format!("{KNOWN} AND w.cache_key IN ({{list}})"), keys) {
-            let more: Vec<Row> = select!(self, AssertSqlSafe(sql), world.to_string());
-            rows.extend(more);
-        }
+        let sql = format!("{KNOWN} AND w.cache_key IN ({{list}})");
+        let rows: Vec<Row> = select_among!(self, &sql, keys, world.to_string());
         rows.into_iter().map(candidate).collect()
     }
 

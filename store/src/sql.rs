@@ -4,7 +4,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use async_trait::async_trait;
 use inferry_ir::Digest;
-use sqlx::AssertSqlSafe;
 
 use crate::{
     Error, Result, Store,
@@ -87,6 +86,18 @@ macro_rules! select {
 }
 pub(crate) use select;
 
+/// The same, for a query with digests in place of `{list}`.
+macro_rules! select_among {
+    ($store:expr, $sql:expr, $digests:expr $(, $argument:expr)*) => {{
+        let mut rows = Vec::new();
+        for sql in $crate::write::for_lists($sql, $digests) {
+            rows.append(&mut $crate::sql::select!($store, sqlx::AssertSqlSafe(sql) $(, $argument)*));
+        }
+        rows
+    }};
+}
+pub(crate) use select_among;
+
 pub(crate) fn digest(hex: &str) -> Result<Digest> {
     hex.parse().map_err(|_| Error::Damaged(hex.to_owned()))
 }
@@ -139,25 +150,14 @@ impl Store for SqlStore {
     }
 
     async fn find_modules(&self, keys: &[Digest]) -> Result<Vec<(Digest, Digest)>> {
-        let mut found = Vec::new();
-        for sql in for_lists(FIND_MODULES, keys) {
-            let rows: Vec<(String, String)> = select!(self, AssertSqlSafe(sql));
-            for (key, module) in rows {
-                found.push((digest(&key)?, digest(&module)?));
-            }
-        }
-        Ok(found)
+        let rows: Vec<(String, String)> = select_among!(self, FIND_MODULES, keys);
+        rows.iter().map(|(key, module)| Ok((digest(key)?, digest(module)?))).collect()
     }
 
     async fn modules(&self, digests: &[Digest]) -> Result<Vec<(Digest, Packed)>> {
-        let mut found = Vec::new();
-        for sql in for_lists("SELECT digest, content FROM modules WHERE tenant = $1 AND digest IN ({list})", digests) {
-            let rows: Vec<(String, Vec<u8>)> = select!(self, AssertSqlSafe(sql));
-            for (key, content) in rows {
-                found.push((digest(&key)?, Packed(content)));
-            }
-        }
-        Ok(found)
+        let sql = "SELECT digest, content FROM modules WHERE tenant = $1 AND digest IN ({list})";
+        let rows: Vec<(String, Vec<u8>)> = select_among!(self, sql, digests);
+        rows.into_iter().map(|(key, content)| Ok((digest(&key)?, Packed(content)))).collect()
     }
 
     async fn mark_damaged(&self, module: Digest) -> Result<()> {
@@ -210,17 +210,13 @@ impl Store for SqlStore {
     }
 
     async fn memos(&self, keys: &[Digest]) -> Result<Vec<(Digest, Option<Packed>)>> {
-        let mut found = Vec::new();
-        for sql in
-            for_lists("SELECT memo_key, content, seal FROM memos WHERE tenant = $1 AND memo_key IN ({list})", keys)
-        {
-            let rows: Vec<(String, Vec<u8>, String)> = select!(self, AssertSqlSafe(sql));
-            for (key, content, seal) in rows {
-                let key = digest(&key)?;
-                found.push((key, Some(Packed(content)).filter(|content| content.seal(key).to_string() == seal)));
-            }
-        }
-        Ok(found)
+        let sql = "SELECT memo_key, content, seal FROM memos WHERE tenant = $1 AND memo_key IN ({list})";
+        let rows: Vec<(String, Vec<u8>, String)> = select_among!(self, sql, keys);
+        let memo = |(key, content, seal): (String, Vec<u8>, String)| {
+            let key = digest(&key)?;
+            Ok((key, Some(Packed(content)).filter(|content| content.seal(key).to_string() == seal)))
+        };
+        rows.into_iter().map(memo).collect()
     }
 
     async fn instance(&self, id: Digest) -> Result<Option<InstanceRow>> {

@@ -5,7 +5,7 @@
 
 use std::{
     collections::VecDeque,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
 
@@ -13,6 +13,7 @@ use inferry_ir::Digest;
 use inferry_store::{Findings, Packed, SharedStore};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashSet;
+use tokio::task::AbortHandle;
 
 use crate::{
     Pages,
@@ -55,6 +56,8 @@ pub(crate) struct Ledger {
     /// The batch that is being saved, and how often that has failed.
     saving: tokio::sync::Mutex<Option<(Findings, u32)>>,
     keys: RwLock<Option<FxHashSet<u64>>>,
+    /// The task that saves and reads.
+    task: OnceLock<AbortHandle>,
 }
 
 pub(crate) fn abridged(key: Digest) -> u64 {
@@ -62,7 +65,7 @@ pub(crate) fn abridged(key: Digest) -> u64 {
 }
 
 impl Ledger {
-    /// Reads the keys, and starts the task that saves and reads again until the ledger is dropped.
+    /// Reads the keys, and starts the task that saves and reads again until the ledger is closed or dropped.
     pub(crate) async fn open(store: SharedStore, cap: u64, metrics: Metrics, pages: Pages) -> Result<Arc<Self>> {
         let ledger = Arc::new(Self {
             store,
@@ -72,10 +75,11 @@ impl Ledger {
             queue: Mutex::default(),
             saving: tokio::sync::Mutex::default(),
             keys: RwLock::new(Some(FxHashSet::default())),
+            task: OnceLock::new(),
         });
         let mut since = ledger.read_keys(SystemTime::UNIX_EPOCH).await?;
         let weak = Arc::downgrade(&ledger);
-        tokio::spawn(async move {
+        let task = tokio::spawn(async move {
             let mut waits = 0;
             loop {
                 tokio::time::sleep(PERIOD).await;
@@ -88,7 +92,14 @@ impl Ledger {
                 }
             }
         });
+        ledger.task.get_or_init(|| task.abort_handle());
         Ok(ledger)
+    }
+
+    /// Saves for the last time.
+    pub(crate) async fn close(self: &Arc<Self>) -> Result<()> {
+        self.task.get().into_iter().for_each(AbortHandle::abort);
+        self.flush().await.and(self.save_uses().await)
     }
 
     pub(crate) fn count_served(&self, source: Source, count: u32) {

@@ -117,7 +117,7 @@ struct Shared {
     pool: Pool,
     journal: Journal,
     /// Worlds never change, so a reply without needs stays right for ever. A key covers the tenant.
-    /// Encoded, they take an eighth of the room.
+    /// They are kept encoded, which takes far less room.
     replies: Cache<Digest, Arc<Vec<u8>>>,
     tenants: RwLock<FxHashMap<Arc<str>, Arc<tenant::State>>>,
     /// Held while a tenant is opened.
@@ -176,7 +176,7 @@ impl Worker {
     pub async fn close(self) -> Result<()> {
         let (tenants, mut saved) = (self.0.tenants.read().values().cloned().collect::<Vec<_>>(), Ok(()));
         for tenant in tenants {
-            saved = saved.and(tenant.ledger.flush().await).and(tenant.ledger.save_uses().await);
+            saved = saved.and(tenant.ledger.close().await);
         }
         self.0.journal.close().await;
         if let Some(database) = &self.0.database {

@@ -123,7 +123,7 @@ const VERSIONS_TRIED: usize = 8;
 struct Slot {
     /// 1 + the index of the key's newest shared instance.
     newest: AtomicU32,
-    /// Whether a compile that leaves a trail is inferring it. It is only a hint to scouts.
+    /// Whether a compile with a trail is inferring it. It is only a hint to scouts.
     is_on_trail: AtomicBool,
 }
 

@@ -125,7 +125,6 @@ impl<'a> Optimizer<'a> {
                 && seen.insert(id)
             {
                 inferry_ir::recurse(|| self.work_backwards(id, seen));
-                self.clock.1 = Instant::now();
                 _ = self.code(id);
             }
         }

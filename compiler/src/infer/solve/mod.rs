@@ -248,9 +248,7 @@ impl<'a> Run<'a> {
 
     /// Infers what it can of an instance on a trail, for the sake of the callees that it shares.
     pub(crate) fn scout(&mut self, key: KeyId, statics: &Arc<[StaticParameter]>) {
-        let started = Instant::now();
         self.solve(self.compiler.cache.key(key).clone(), statics);
-        self.statistics.time[Pass::Infer as usize] += started.elapsed();
     }
 
     /// Makes the instance being inferred hold only where a shared one does.
