@@ -46,7 +46,8 @@ def rates() -> None:
             own, probe, ratio = medians([(a, b, a / b) for a, b in rows])
             report(f"cached compiles a second, and /healthz: {what}", f"{own:.0f}", f"{probe:.0f}", f"{ratio:.2f}x")
         one.connection.close()  # The server has dropped it for being idle.
-        assert not re.search(r'requests_total.*outcome="(?!OK)', one.send("/metrics").decode())
+        refused = re.findall(r'requests_total.*outcome="(?!OK).*', one.send("/metrics").decode())
+        assert not refused, refused
 
 
 def overload() -> None:

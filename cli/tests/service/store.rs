@@ -82,6 +82,9 @@ fn an_instance_that_is_known_to_hold_hides_the_others(database: &Database) {
         assert_eq!(candidates(known_world).await, [(digest(2), Grounds::Known { first_age: 1 })]);
         let known = store.known_instances(known_world, 10).await.unwrap();
         assert_eq!(known.iter().map(|it| (it.key, it.id)).collect::<Vec<_>>(), [(key.digest, digest(2))]);
+        let among = async |world, key| store.known_among(world, &[digest(99), key]).await.unwrap().len();
+        assert_eq!((among(known_world, key.digest).await, among(other_world, key.digest).await), (1, 0));
+        assert_eq!(among(known_world, digest(98)).await, 0);
         let unchecked = [2, 1].map(|id| (digest(id), Grounds::Reads { reads: reads(id).reads, world: known_world }));
         assert_eq!(candidates(other_world).await, unchecked);
         assert_eq!(store.keys_since(SystemTime::UNIX_EPOCH, 1).await.unwrap(), [key.digest]);

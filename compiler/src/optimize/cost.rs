@@ -115,7 +115,7 @@ fn estimate_if_inlined(compiler: &Compiler, instance: &Instance, call: Flags) ->
 
 /// Whether the estimate, which counts code that simplification removes, is so high that the code is not worth making.
 pub(super) fn is_hopeless(estimate: u32, budget: u32) -> bool {
-    estimate / 4 > budget.saturating_add(DYNAMIC_CALL / 4)
+    estimate / 3 > budget.max(CALL)
 }
 
 /// Fills in what the optimiser wants to know of an instance before it makes its code.
