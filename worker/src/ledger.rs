@@ -1,7 +1,7 @@
 //! Keeps the database off the path of a compile.
 //!
 //! Findings are queued, then encoded and saved in batches. The keys of all that any worker has saved are mirrored in
-//! memory, so a miss needs no round trip. The mirror lags by about a second, which at worst costs a second compile.
+//! memory, so a miss needs no round trip. The mirror lags by a few seconds at most, which at worst costs a second compile.
 
 use std::{
     collections::VecDeque,

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, thread, time::Duration};
 
-use inferry_proto::v1::{self, CacheOutcome};
+use inferry_proto::v1::{self, CacheOutcome, compile_batch_response::Outcome};
 use serde_json::json;
 
 use crate::{
@@ -13,6 +13,7 @@ use crate::{
 on_both_databases!(
     a_redefinition_adds_rows_and_leaves_the_old_world_its_code,
     a_restarted_server_infers_nothing,
+    a_restarted_server_fetches_a_long_batch,
     a_restarted_server_never_serves_stale_code,
     a_second_server_finds_what_the_first_compiled,
     a_damaged_instance_is_a_miss,
@@ -75,6 +76,32 @@ fn a_restarted_server_infers_nothing(database: &Database) {
     assert_eq!(server.inferred(), 0);
     server.stop();
     assert_eq!((database.count("code_instances"), database.count("instance_worlds")), (1, 3));
+}
+
+fn a_restarted_server_fetches_a_long_batch(database: &Database) {
+    let results = |server: &Server, count: usize| {
+        let world = server.world("prelude", &["shift(::Val{N}, %x) where N = %x + N"]);
+        let signatures: Vec<_> = (0..count).map(|at| json!({ "text": format!("shift(Val{{{at}}}, Int64)") })).collect();
+        let request = server.post_json("/v1/compile/batch", &json!({ "world": world.id, "signatures": signatures }));
+        let text = request.send().unwrap().error_for_status().unwrap().text().unwrap();
+        let mut results: Vec<v1::CompileBatchResponse> =
+            text.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        results.sort_by_key(|result| result.index);
+        let instance = |result: v1::CompileBatchResponse| match result.outcome.unwrap() {
+            Outcome::Response(mut response) => response.instances.remove(0),
+            Outcome::Error(error) => panic!("{error:?}"),
+        };
+        results.into_iter().map(instance).collect::<Vec<_>>()
+    };
+    let server = Server::start(database);
+    assert_eq!(results(&server, 0), []);
+    let mut compiled = results(&server, 600);
+    assert!(compiled.len() == 600 && compiled[599].text.contains("599"));
+    server.stop();
+
+    let longer = results(&Server::start(database), 601);
+    compiled.iter_mut().for_each(|instance| instance.set_cache(CacheOutcome::Database));
+    assert_eq!((&longer[..600], longer[600].cache()), (&compiled[..], CacheOutcome::Compiled));
 }
 
 fn a_restarted_server_never_serves_stale_code(database: &Database) {

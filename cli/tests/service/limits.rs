@@ -32,6 +32,29 @@ fn text(server: &Server, program: &str) -> RequestBuilder {
     server.post("/v1/compile", "text/plain", program)
 }
 
+/// It takes a minute and little memory: each call is run on its constant until the interpreter gives up.
+fn slow_program() -> String {
+    let calls: String = (1_000_000..1_020_000).map(|end| format!("count_to({end})\n")).collect();
+    format!(
+        "@terminates function count_to(%n)
+            goto test
+        test:
+            %i = phi entry => 0, step => %next
+            branch %i < %n, step, done
+        step:
+            %next = %i + 1
+            goto test
+        done:
+            return %i
+        end
+        function slow()
+            {calls}
+            return 0
+        end
+        compile slow()"
+    )
+}
+
 #[test]
 fn each_limit_refuses() {
     let doubling = (0..40).map(|at| format!("@transparent f{at}(%x) = ctpop_int(f{0}(f{0}(%x)))\n", at + 1));
@@ -71,8 +94,8 @@ fn each_limit_refuses() {
             "LIMIT_EXCEEDED",
             "128 MiB",
         ),
-        ("--max-seconds 1", &|it| text(it, &endless_program()), 504, "DEADLINE_EXCEEDED", "1.000 s"),
-        ("", &|it| text(it, &endless_program()).header("request-timeout", "0.25"), 504, "DEADLINE_EXCEEDED", "0.250 s"),
+        ("--max-seconds 1", &|it| text(it, &slow_program()), 504, "DEADLINE_EXCEEDED", "1.000 s"),
+        ("", &|it| text(it, &slow_program()).header("request-timeout", "0.25"), 504, "DEADLINE_EXCEEDED", "0.250 s"),
     ];
     for (options, request, status, reason, part) in cases {
         let database = Database::sqlite();
@@ -80,9 +103,7 @@ fn each_limit_refuses() {
         let message = refusal(request(&server).timeout(MOST_TIME), status, reason);
         assert!(message.contains(part), "{options}: {message}");
         eventually(|| server.metric("inferry_threads_busy") == 0);
-        // Until a deadline a fast machine does more, and only the default limit on a request's memory holds.
-        let most = if reason == "DEADLINE_EXCEEDED" { MOST_MIB + 1024 } else { MOST_MIB };
-        assert!(server.peak_mib() < most, "{options}, {reason}: {} MiB", server.peak_mib());
+        assert!(server.peak_mib() < MOST_MIB, "{options}, {reason}: {} MiB", server.peak_mib());
         assert_eq!(server.get("/v1/refs").send().unwrap().status(), 200);
     }
 }
