@@ -113,24 +113,28 @@ fn a_quarter_of_the_working_set_is_enough(database: &Database) {
     assert!(uncapped.statistics().stored_bytes >= 4 * CAP);
 
     // A server's memory would hide what the database lacks, so each round has a new one.
-    let (mut evicted, mut hits) = (0, 0);
+    let (mut evicted, (relayed, jobs)) = (0, jobs.split_at(4));
+    let run = |server: &Server, (expected, world, first): &(Vec<String>, v1::World, usize)| {
+        assert_eq!(batch(server, world, *first), *expected);
+        assert!(server.statistics().stored_bytes <= CAP);
+    };
     for round in 0..4 {
         let server = Server::start_with(|command| command.args(["--cache-size", "1", "--database", &database.url]));
         worlds(&server);
+        // What was last used is what the cap has left.
+        if round > 0 {
+            run(&server, &relayed[round as usize - 1]);
+            assert_eq!(server.statistics().served_from_database, 50);
+        }
         thread::scope(|scope| {
             for mut random in [0, 1].map(|client| Rng::with_seed(2 * round + client)) {
-                let (server, jobs) = (&server, &jobs);
-                scope.spawn(move || {
-                    for (expected, world, first) in (0..20).map(|_| &jobs[random.usize(..jobs.len())]) {
-                        assert_eq!(batch(server, world, *first), *expected);
-                        assert!(server.statistics().stored_bytes <= CAP);
-                    }
-                });
+                let server = &server;
+                scope.spawn(move || (0..20).for_each(|_| run(server, &jobs[random.usize(..jobs.len())])));
             }
         });
-        let statistics = server.statistics();
-        (evicted, hits) = (evicted + statistics.evicted, hits + statistics.served_from_database);
+        run(&server, &relayed[round as usize]);
+        evicted += server.statistics().evicted;
         assert_eq!(server.metric("inferry_cache_errors_total"), 0);
     }
-    assert!(evicted > 1000 && hits > 0, "{evicted} evicted, {hits} hits");
+    assert!(evicted > 1000, "{evicted} evicted");
 }
