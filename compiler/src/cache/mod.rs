@@ -125,6 +125,8 @@ struct Slot {
     newest: AtomicU32,
     /// Whether a compile with a trail is inferring it. It is only a hint to scouts.
     is_on_trail: AtomicBool,
+    /// For the last claim, 2 + the index of the instance that was the newest, or 1.
+    claim: AtomicU32,
 }
 
 #[derive(Default)]
@@ -158,6 +160,12 @@ impl Cache {
 
     pub fn is_on_trail(&self, key: KeyId) -> &AtomicBool {
         &self.keys.get(key.0).1.is_on_trail
+    }
+
+    /// Whether the caller is the first to have inferred an instance that will follow `newest`.
+    pub fn claim(&self, key: KeyId, newest: Option<InstanceId>) -> bool {
+        let claim = newest.map_or(1, |id| id.0 + 2);
+        self.keys.get(key.0).1.claim.swap(claim, Ordering::Relaxed) != claim
     }
 
     pub fn add(&self, mut instance: Instance) -> InstanceId {

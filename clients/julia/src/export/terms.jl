@@ -249,7 +249,8 @@ differs_between_processes(@nospecialize(holder::Union{Holder,Nothing}), @nospeci
 function bits!(encoder::Encoder, @nospecialize(value))
     bytes = raw_bytes(value)
     size = something(findlast(!iszero, codeunits(bytes)), 0)
-    (sizeof(bytes) > 16 || size > 0 && differs_between_processes(encoder.holder, value)) && return object!(encoder, value)
+    is_opaque = sizeof(bytes) > 16 || size > 0 && differs_between_processes(encoder.holder, value)
+    is_opaque && return object!(encoder, value)
     data = GC.@preserve bytes unsafe_string(pointer(bytes), size)
     return term!(encoder, KIND.BITS, closed_type!(encoder, typeof(value)); data)
 end

@@ -386,8 +386,9 @@ impl<'a> Run<'a> {
             self.statistics.bytes += Cache::size_of(1, 0) as u64;
         } else {
             // Of a compile and its scout, the one that is first counts the instance.
-            let is_first =
-                matches!(self.job.scouting, Scouting::None) || self.compiler.cache.versions(id).next() == newest;
+            let is_first = matches!(self.job.scouting, Scouting::None)
+                || self.stack.top().dependence.frame < index
+                || self.compiler.cache.claim(id, newest);
             self.statistics.inferred += u64::from(key.variant == Variant::General && is_first);
             self.account(key, typed.as_ref());
         }
