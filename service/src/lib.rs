@@ -136,7 +136,7 @@ impl Server {
         let serving = match tls {
             Some(tls) => server.serve_with_incoming_shutdown(service, tls.accept(incoming), stop.clone()).left_future(),
             None => server
-                .serve_with_incoming_shutdown(service, incoming.map_ok(socket::Socket), stop.clone())
+                .serve_with_incoming_shutdown(service, incoming.map_ok(socket::Socket::new), stop.clone())
                 .right_future(),
         };
         tokio::select! {

@@ -1,10 +1,10 @@
-//! A connection that takes no vectored writes. Over such a one HTTP/2 copies a message of up to 1 KiB beside its
-//! trailers, so a small gRPC reply takes one system call and one packet instead of two.
+//! A connection that offers HTTP/2 no vectored writes. HTTP/2 then copies a message of up to 1 KiB beside its trailers,
+//! so a small gRPC reply takes one system call and one packet instead of two. HTTP/1 would copy replies of any size.
 
 use std::{
-    io,
+    io::{self, IoSlice},
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use tokio::{
@@ -13,7 +13,17 @@ use tokio::{
 };
 use tonic::transport::server::Connected;
 
-pub(crate) struct Socket(pub(crate) TcpStream);
+pub(crate) struct Socket {
+    stream: TcpStream,
+    /// Known from the first bytes, which the server reads before it picks a protocol.
+    is_http2: Option<bool>,
+}
+
+impl Socket {
+    pub(crate) fn new(stream: TcpStream) -> Self {
+        Self { stream, is_http2: None }
+    }
+}
 
 impl Connected for Socket {
     type ConnectInfo = ();
@@ -23,20 +33,34 @@ impl Connected for Socket {
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        self.is_http2.get_or_insert_with(|| buffer.filled().starts_with(b"PRI "));
+        Poll::Ready(Ok(()))
     }
 }
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(context, bytes)
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        parts: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(context, parts)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.is_http2 != Some(true)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context)
+        Pin::new(&mut self.stream).poll_flush(context)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context)
+        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

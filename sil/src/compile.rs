@@ -1,6 +1,6 @@
 //! One compile of a module: which functions are worked on, which remain, and the text that they add up to.
 
-use std::{fmt::Write, time::Instant};
+use std::{fmt::Write, sync::Arc, time::Instant};
 
 use inferry_compiler::Error;
 use inferry_ir::{Digest, Place, Universe, render_error};
@@ -27,11 +27,7 @@ struct Compile<'a> {
     failures: usize,
 }
 
-pub(crate) fn compile(
-    module: &Module,
-    cache: &dyn Fn(Digest) -> Option<std::sync::Arc<Entry>>,
-    options: Options,
-) -> Outcome {
+pub(crate) fn compile(module: &Module, cache: &dyn Fn(Digest) -> Option<Arc<Entry>>, options: Options) -> Outcome {
     let found: Vec<_> = module.keys.iter().map(|key| key.filter(|_| !options.lists_changes).and_then(cache)).collect();
     let cached: Vec<Option<&Entry>> = found.iter().map(Option::as_deref).collect();
     let (universe, has_work) = (Universe::default(), |index: u32| module.keys[index as usize].is_some());

@@ -1,6 +1,9 @@
 //! Measures the store and takes things out of it. Instances, memos and worlds share one order of last use.
 
-use std::{cmp::Reverse, collections::HashMap};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+};
 
 use inferry_ir::Digest;
 use sqlx::AssertSqlSafe;
@@ -167,7 +170,7 @@ impl SqlStore {
             ));
         }
         worlds.sort_unstable();
-        let mut credited = std::collections::HashSet::new();
+        let mut credited = HashSet::new();
         for (world, module, size) in worlds.iter_mut().rev() {
             world.bytes += if credited.insert(*module) { **size as u64 + ROW_BYTES } else { 0 };
         }

@@ -2,7 +2,6 @@
 //! reader can check code against its id, but not whether a row that vouches for it is what was written.
 
 use inferry_ir::Digest;
-use sqlx::AssertSqlSafe;
 
 use crate::{
     Result,
@@ -15,7 +14,17 @@ use crate::{
 const KNOWN: &str = "
     SELECT i.id, w.cache_key, i.code, w.world, w.seal, w.first_age, CAST(NULL AS BYTEA), i.saved_at
     FROM instance_worlds w CROSS JOIN code_instances i
-    WHERE w.tenant = $1 AND w.world = $2 AND i.tenant = $1 AND i.id = w.instance";
+    WHERE w.tenant = $1 AND w.world = $2 AND i.tenant = $1 AND i.id = w.instance
+    LIMIT $3";
+
+/// Each subquery is one probe of the index. A join reads all of the world's rows until Postgres has analysed the tables.
+const KNOWN_AMONG: &str = "
+    SELECT i.id, i.cache_key, i.code, CAST($2 AS TEXT),
+        (SELECT seal FROM instance_worlds WHERE tenant = $1 AND world = $2 AND cache_key = i.cache_key),
+        (SELECT first_age FROM instance_worlds WHERE tenant = $1 AND world = $2 AND cache_key = i.cache_key),
+        CAST(NULL AS BYTEA), i.saved_at
+    FROM code_instances i WHERE i.tenant = $1 AND i.cache_key IN ({list})
+        AND i.id = (SELECT instance FROM instance_worlds WHERE tenant = $1 AND world = $2 AND cache_key = i.cache_key)";
 
 const CANDIDATES: &str = "
     WITH known AS (
@@ -48,14 +57,12 @@ fn candidate((id, key, code, world, seal, first_age, reads, _): Row) -> Result<C
 
 impl SqlStore {
     pub(crate) async fn fetch_known(&self, world: Digest, limit: u32) -> Result<Vec<Candidate>> {
-        let rows: Vec<Row> =
-            select!(self, AssertSqlSafe(format!("{KNOWN} LIMIT $3")), world.to_string(), i64::from(limit));
+        let rows: Vec<Row> = select!(self, KNOWN, world.to_string(), i64::from(limit));
         rows.into_iter().map(candidate).collect()
     }
 
     pub(crate) async fn fetch_known_among(&self, world: Digest, keys: &[Digest]) -> Result<Vec<Candidate>> {
-        let sql = format!("{KNOWN} AND w.cache_key IN ({{list}})");
-        let rows: Vec<Row> = select_among!(self, &sql, keys, world.to_string());
+        let rows: Vec<Row> = select_among!(self, KNOWN_AMONG, keys, world.to_string());
         rows.into_iter().map(candidate).collect()
     }
 

@@ -1,6 +1,6 @@
 //! Calls that ask about methods or inference, or choose their method themselves.
 
-use inferry_ir::{Node, Term, Terms, Variable};
+use inferry_ir::{Node, Term, Variable};
 
 use super::{
     Plan, Run,
@@ -37,13 +37,17 @@ impl Run<'_> {
             (_, &[Fact::Constant(Term::UNION_ALL), Fact::Constant(variable), body])
                 if matches!(universe[variable], Node::Free { .. }) =>
             {
-                let body = body.constant().or_else(|| universe.as_singleton_type(self.lattice.type_of(body)));
-                let body =
-                    body.filter(|&body| universe.is_type(body) || matches!(universe[body], Node::Free { .. }))?;
-                Some(Outcome::total(Fact::Constant(universe.close(variable, body))).into())
+                Some(Outcome::total(Fact::Constant(universe.close(variable, self.type_or_variable(body)?))).into())
             }
             _ => None,
         }
+    }
+
+    /// The value, if it is known to be a certain type or `TypeVar`.
+    fn type_or_variable(&self, fact: Fact) -> Option<Term> {
+        let universe = self.universe;
+        let value = fact.constant().or_else(|| universe.as_singleton_type(self.lattice.type_of(fact)));
+        value.filter(|&value| universe.is_type(value) || matches!(universe[value], Node::Free { .. }))
     }
 
     /// The variable that a call of `TypeVar` on constants makes, told apart from others by where the call is.
@@ -51,10 +55,7 @@ impl Run<'_> {
     pub(super) fn new_variable(&self, call: &[Fact], method: Term, index: u32) -> Option<Fact> {
         let universe = self.universe;
         let &[Fact::Constant(Term::TYPE_VAR), Fact::Constant(name), ref bounds @ ..] = call else { return None };
-        let bound = |fact: Fact| {
-            let bound = fact.constant().or_else(|| universe.as_singleton_type(self.lattice.type_of(fact)));
-            bound.filter(|&bound| universe.is_type(bound) || matches!(universe[bound], Node::Free { .. }))
-        };
+        let bound = |fact| self.type_or_variable(fact);
         let (lower, upper) = match *bounds {
             [] => (Term::BOTTOM, Term::ANY),
             [upper] => (Term::BOTTOM, bound(upper)?),
@@ -125,13 +126,8 @@ impl Run<'_> {
         let unknown = || Inferred::dynamic(Outcome::UNKNOWN, "the method to invoke is not known");
         let &[_, callee, types, ref rest @ ..] = call.arguments else { return unknown() };
         let (types, exact) = lattice.denoted_type(types);
-        let (variables, body) = universe.unwrap(types);
-        let declared = universe.parameters_of(body, inferry_ir::TypeName::TUPLE);
-        let (Some(declared), true) = (declared, exact && universe.is_dispatch_leaf(lattice.type_of(callee))) else {
-            return unknown();
-        };
-        let elements: Terms = [lattice.type_of(callee)].into_iter().chain(declared.iter().copied()).collect();
-        let target = universe.rewrap(&variables, universe.tuple_type(&elements));
+        let function = Some(lattice.type_of(callee)).filter(|&ty| exact && universe.is_dispatch_leaf(ty));
+        let Some(target) = function.and_then(|ty| universe.invoked_signature(ty, types)) else { return unknown() };
         let arguments: Facts = [callee].into_iter().chain(rest.iter().copied()).collect();
         self.call_method(target, target, &call.inner(&arguments)).unwrap_or_else(unknown)
     }

@@ -18,7 +18,7 @@ use super::{
     solve::{Solved, Stack},
 };
 use crate::{
-    Change, Compiled, Compiler, Context, Error, Pass, Place, Watch, Watched,
+    Change, Compiled, Compiler, Context, Error, Pass, Watch, Watched,
     cache::{Key, Outcome, Variant},
     effects::Effects,
     lattice::{Fact, Facts},
@@ -225,9 +225,8 @@ impl Run<'_> {
         }
         if count > MOST_REWRITES {
             let own = self.compiler.methods.get(turn.key.method).method.head.key;
-            let method = origin.site.checked_sub(1).map_or(own, |site| turn.body.sites[site as usize].callee);
             let rules = turn.suspects.iter().map(|&at| rules[at].text.clone()).collect();
-            self.fail(Error::RulesLoop { rules, call: Some(Place { method, statement: origin.statement }) });
+            self.fail(Error::RulesLoop { rules, call: Some(origin.place(&turn.body.sites, own)) });
         }
     }
 

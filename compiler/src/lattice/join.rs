@@ -153,10 +153,14 @@ impl Lattice {
         let element = left.iter().chain(&right).fold(Term::BOTTOM, |common, &ty| {
             let ty = self.as_repeated(Fact::Type(ty)).unwrap_or(ty);
             let wider = |x, y| [(x, y), (y, x)].into_iter().find(|&(x, y)| universe.is_subtype(x, y)).map(|(_, y)| y);
-            let wrapper = |ty| universe.name_of(ty).map_or(Term::ANY, |name| universe.wrapper(name));
-            wider(ty, common).or_else(|| wider(wrapper(ty), wrapper(common))).unwrap_or(Term::ANY)
+            wider(ty, common).or_else(|| wider(self.bare(ty), self.bare(common))).unwrap_or(Term::ANY)
         });
         universe.tuple_type(&[universe.vararg(element)])
+    }
+
+    /// The type that has this one's name and any parameters, or else `Any`.
+    pub(super) fn bare(&self, ty: Term) -> Term {
+        self.universe.name_of(ty).map_or(Term::ANY, |name| self.universe.wrapper(name))
     }
 
     fn element_types(&self, tuple: Term) -> Option<Terms> {

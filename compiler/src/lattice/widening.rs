@@ -69,10 +69,9 @@ impl Lattice {
             }
             return universe.tuple_type(&types);
         }
-        let wrapper = |ty| universe.name_of(ty).map_or(Term::ANY, |name| universe.wrapper(name));
         let candidates = match universe.as_singleton_type(signature) {
-            Some(ty) => [self.subtypes_of(wrapper(ty)), Term::TYPE],
-            None => [wrapper(signature), Term::ANY],
+            Some(ty) => [self.subtypes_of(self.bare(ty)), Term::TYPE],
+            None => [self.bare(signature), Term::ANY],
         };
         candidates.into_iter().find(|&ty| !Self::outgrows(universe.summary(ty).size, allowance)).unwrap_or(Term::ANY)
     }

@@ -294,8 +294,5 @@ impl<F: Frontend> Inliner<'_, F> {
 
 /// Where a call is, then the calls that it was inlined through. The last is a statement of the function itself.
 fn places(editor: &Watched, call: u32, function: Term) -> Vec<Place> {
-    let site = |origin: &Origin| origin.site.checked_sub(1).map(|site| editor.sites[site as usize]);
-    let origins = std::iter::successors(Some(editor.instruction(call).origin), |origin| Some(site(origin)?.call));
-    let place = |origin| Place { method: site(&origin).map_or(function, |it| it.callee), statement: origin.statement };
-    origins.map(place).collect()
+    editor.instruction(call).origin.places(&editor.sites, function)
 }

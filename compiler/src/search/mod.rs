@@ -245,12 +245,7 @@ impl Scanner<'_> {
 
 /// Outermost first.
 fn places(wanted: &MethodInstance, body: &Body, origin: Origin) -> Vec<Place> {
-    let site = |origin: &Origin| origin.site.checked_sub(1).map(|site| body.sites[site as usize]);
-    let place = |it: Origin| Place {
-        method: site(&it).map_or(wanted.method.head.key, |it| it.callee),
-        statement: it.statement,
-    };
-    let mut places: Vec<_> = std::iter::successors(Some(origin), |it| Some(site(it)?.call)).map(place).collect();
+    let mut places = origin.places(&body.sites, wanted.method.head.key);
     places.reverse();
     places
 }

@@ -8,7 +8,7 @@ pub use body::Body;
 pub use editor::{BlockSpan, Cursor, Editor, Nodes, Observer, Splice};
 pub use flow::{Dominators, Flow};
 
-use crate::Term;
+use crate::{Place, Term};
 
 crate::named_enum! {
     /// What an instruction does. Everything that it refers to, blocks included, is among its operands, which each
@@ -178,6 +178,23 @@ pub struct Origin {
     pub site: u32,
     /// The front end's number for the statement in that method, from 1. 0 is no statement in particular.
     pub statement: u32,
+}
+
+impl Origin {
+    fn site_in(self, sites: &[Site]) -> Option<Site> {
+        self.site.checked_sub(1).map(|site| sites[site as usize])
+    }
+
+    /// The statement, in a body that has these sites and belongs to the method `own`.
+    pub fn place(self, sites: &[Site], own: Term) -> Place {
+        Place { method: self.site_in(sites).map_or(own, |site| site.callee), statement: self.statement }
+    }
+
+    /// That, and then each call that it was inlined through. The last is a statement of `own`.
+    pub fn places(self, sites: &[Site], own: Term) -> Vec<Place> {
+        let origins = std::iter::successors(Some(self), |origin| Some(origin.site_in(sites)?.call));
+        origins.map(|origin| origin.place(sites, own)).collect()
+    }
 }
 
 /// A call that was inlined.

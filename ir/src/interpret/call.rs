@@ -99,13 +99,9 @@ impl Machine<'_> {
 
     fn invoke(&mut self, function: Value, types: Value, arguments: &[Value]) -> Flow<Value> {
         let universe = self.universe;
-        let (variables, body) = universe.unwrap(types.as_constant()?);
-        let declared = known(universe.parameters_of(body, TypeName::TUPLE))?;
+        let signature = known(universe.invoked_signature(self.dispatch_type_of(function)?, types.as_constant()?))?;
         require(universe.is_closed(types.as_constant()?) && !self.isa(function, Term::BUILTIN)?, Stop::Unknown)?;
         let tuple = self.tuple(arguments)?;
-        let parameters: Terms =
-            [self.dispatch_type_of(function)?].into_iter().chain(declared.iter().copied()).collect();
-        let signature = universe.rewrap(&variables, universe.tuple_type(&parameters));
         let call: Values = [function].into_iter().chain(arguments.iter().copied()).collect();
         let fits = universe.is_subtype(self.call_type(&call)?, signature) || self.isa(tuple, types.as_constant()?)?;
         require(fits, Fault::Type)?;

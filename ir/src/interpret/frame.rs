@@ -7,7 +7,7 @@ use super::{
     machine::Machine,
     value::{Exception, Fault, Flow, Stop, Value, Values, known, require},
 };
-use crate::{Meaning, Node, Op, Operand, Origin, Place, StaticParameter, Term, recurse};
+use crate::{Meaning, Node, Op, Operand, Place, StaticParameter, Term, recurse};
 
 /// A running body. Its values are on the machine's stack, from the offsets given here.
 pub(super) struct Frame<'c> {
@@ -25,9 +25,7 @@ impl Frame<'_> {
     /// Where an instruction was written, unless it is part of how the prelude calls a closure.
     pub fn place(&self, index: u32) -> Option<Place> {
         let Code { head, body, .. } = self.code;
-        let Origin { site, statement } = body.instruction(index).origin;
-        let method = site.checked_sub(1).map_or(head.key, |site| body.sites[site as usize].callee);
-        (head.namespace != Term::COUNTED).then_some(Place { method, statement })
+        (head.namespace != Term::COUNTED).then(|| body.instruction(index).origin.place(&body.sites, head.key))
     }
 }
 

@@ -39,6 +39,14 @@ impl Universe {
         self.intern(Node::Data { name: TypeName::TUPLE, parameters })
     }
 
+    /// The signature that `Core.invoke` looks up for a function of this type, if `arguments` is a tuple type.
+    pub fn invoked_signature(&self, function: Term, arguments: Term) -> Option<Term> {
+        let (variables, body) = self.unwrap(arguments);
+        let declared = self.parameters_of(body, TypeName::TUPLE)?;
+        let elements: Terms = [function].into_iter().chain(declared.iter().copied()).collect();
+        Some(self.rewrap(&variables, self.tuple_type(&elements)))
+    }
+
     /// The union of `types`, without the members that another member contains.
     pub fn union(&self, types: &[Term]) -> Term {
         let mut members = self.sorted_members(types);

@@ -2,7 +2,7 @@
 # It is the same in every process that loads the image, so the server can keep it under the image's build id.
 
 # Part of every hint. Raise it whenever the bytes of an export change.
-const EXPORT_FORMAT = 1
+const EXPORT_FORMAT = 2
 
 "The images that are loaded, each named by its top module, in load order."
 struct Images

@@ -5,6 +5,7 @@
 //! changes. Only instances that came out as they would with no callers are shared; see [`Guards`].
 
 mod replay;
+mod stack;
 
 use std::{
     sync::{
@@ -15,13 +16,15 @@ use std::{
 };
 
 use inferry_ir::{Flags, Size, StaticParameter, Term};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
+
+pub(super) use stack::Stack;
+use stack::{Active, Dependence, Local};
 
 use super::{Callee, Run, Typed, frame};
 use crate::{
     Cost, Pass, Scouting,
-    cache::{Cache, Descent, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Reading, Use, Variant},
-    context::ContextId,
+    cache::{Cache, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Use, Variant},
     effects::Effects,
     lattice::{Fact, Lattice},
     prepare::MethodId,
@@ -36,194 +39,11 @@ const RECENT_CALLEES: usize = 16;
 /// Roughly what the terms, facts and lookups take that come with a new instance.
 const BYTES_BESIDE_INSTANCE: usize = 2048;
 
-/// The outermost frames that a result depends on, as stack indices.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Dependence {
-    /// In any way. Index 0 is below all real frames and marks a result that is incomplete.
-    frame: u32,
-    /// By using its provisional result.
-    cycle: u32,
-}
-
-impl Dependence {
-    const NONE: Self = Self { frame: u32::MAX, cycle: u32::MAX };
-
-    fn add(&mut self, other: Self) {
-        *self = Self { frame: self.frame.min(other.frame), cycle: self.cycle.min(other.cycle) };
-    }
-}
-
-/// An instance that is being inferred.
-pub(super) struct Active {
-    pub context: ContextId,
-    /// None in the frame that stands for the requester.
-    pub key: Option<(KeyId, MethodId, Term)>,
-    /// Present in a refined instance, with the key of its general one.
-    pub descent: Option<Descent>,
-    pub reads: Vec<Reading>,
-    callees: Vec<Use>,
-    own_guards: Guards,
-    inherited_guards: Vec<Arc<Guards>>,
-    height: u32,
-    dependence: Dependence,
-    /// The edge from its caller, and what `Stack::edges` had for it before.
-    edge: Option<(Edge, Option<EdgeRecord>)>,
-    provisional: Outcome,
-    /// Present once a recursive call has used `provisional` in this round.
-    link: Option<Arc<OnceLock<InstanceId>>>,
-    /// Whether a provisional result that was used in this round has turned out too small.
-    unstable: bool,
-    rounds: u8,
-    /// Spent on it so far, its callees not counted.
-    time: Duration,
-}
-
-#[derive(Clone, Copy)]
-struct EdgeRecord {
-    /// The stack index of the outermost caller on this edge.
-    caller: u32,
-    /// The smallest allowance among the callees on this edge.
-    allowance: Size,
-}
-
-struct Local {
-    instance: InstanceId,
-    key: KeyId,
-    dependence: Dependence,
-    /// From an earlier round: only a starting point for the next.
-    stale: bool,
-    rounds: u8,
-}
-
-pub(super) struct Stack {
-    frames: Vec<Active>,
-    positions: FxHashMap<KeyId, u32>,
-    edges: FxHashMap<Edge, EdgeRecord>,
-    locals: Vec<Local>,
-    local_positions: FxHashMap<KeyId, usize>,
-    /// Whether a callee has lacked an answer from the client since this was last cleared.
-    pub waiting: bool,
-    replays: replay::State,
-}
-
 pub(super) struct Solved {
     pub outcome: Outcome,
     pub callee: Callee,
     /// Whether the outcome may still change, because the callee is in an unfinished cycle.
     pub provisional: bool,
-}
-
-impl Active {
-    fn new(context: ContextId) -> Self {
-        Self {
-            context,
-            key: None,
-            descent: None,
-            reads: Vec::new(),
-            callees: Vec::new(),
-            own_guards: Guards::default(),
-            inherited_guards: Vec::new(),
-            height: 0,
-            dependence: Dependence::NONE,
-            edge: None,
-            provisional: Outcome { fact: Fact::BOTTOM, effects: Effects::UNKNOWN },
-            link: None,
-            unstable: false,
-            rounds: 0,
-            time: Duration::ZERO,
-        }
-    }
-}
-
-impl Stack {
-    pub fn new(context: ContextId) -> Self {
-        Self {
-            frames: vec![Active::new(context)],
-            positions: FxHashMap::default(),
-            edges: FxHashMap::default(),
-            locals: Vec::new(),
-            local_positions: FxHashMap::default(),
-            waiting: false,
-            replays: replay::State::On,
-        }
-    }
-
-    #[inline]
-    pub fn top(&self) -> &Active {
-        &self.frames[self.frames.len() - 1]
-    }
-
-    #[inline]
-    pub fn top_mut(&mut self) -> &mut Active {
-        let last = self.frames.len() - 1;
-        &mut self.frames[last]
-    }
-
-    /// Keeps the instances on the stack, and all that use them, from being shared.
-    pub fn taint(&mut self) {
-        self.top_mut().dependence.frame = 0;
-    }
-
-    pub fn is_tainted(&self) -> bool {
-        self.top().dependence.frame == 0
-    }
-
-    /// Runs `work`, and says whether it used a result that may still change.
-    pub fn watch_cycles<T>(run: &mut Run, work: impl FnOnce(&mut Run) -> T) -> (T, bool) {
-        let before = std::mem::replace(&mut run.stack.top_mut().dependence, Dependence::NONE);
-        let result = work(run);
-        let dependence = &mut run.stack.top_mut().dependence;
-        let provisional = dependence.cycle != u32::MAX;
-        dependence.add(before);
-        (result, provisional)
-    }
-
-    /// Whether the frames here would have left an instance with these guards as it is. `entry` is the edge and
-    /// allowance that its own frame would add.
-    fn permits(&self, guards: &Guards, entry: Option<(Edge, Size)>) -> bool {
-        let is_widened =
-            |edge, allowance| guards.growth_along(edge).is_some_and(|size| Lattice::outgrows(size, allowance));
-        let has_member = if self.frames.len() < guards.members.len() {
-            self.positions.keys().any(|key| guards.members.binary_search(key).is_ok())
-        } else {
-            guards.members.iter().any(|key| self.positions.contains_key(key))
-        };
-        let has_widening = if self.edges.len() < guards.growth.len() {
-            self.edges.iter().any(|(&edge, record)| is_widened(edge, record.allowance))
-        } else {
-            let outgrows = |&(edge, size): &(Edge, Size)| {
-                self.edges.get(&edge).is_some_and(|record| Lattice::outgrows(size, record.allowance))
-            };
-            guards.growth.iter().any(outgrows)
-        };
-        !has_member && !has_widening && !entry.is_some_and(|(edge, allowance)| is_widened(edge, allowance))
-    }
-
-    fn push(&mut self, mut active: Active, key: KeyId, entry: Option<(Edge, Size)>) {
-        let caller = self.frames.len() as u32 - 1;
-        active.edge = entry.map(|(edge, allowance)| {
-            let earlier = self.edges.get(&edge).copied();
-            let record = earlier.map_or(EdgeRecord { caller, allowance }, |earlier| EdgeRecord {
-                caller: earlier.caller,
-                allowance: earlier.allowance.min(allowance),
-            });
-            self.edges.insert(edge, record);
-            (edge, earlier)
-        });
-        self.positions.insert(key, caller + 1);
-        self.frames.push(active);
-    }
-
-    fn pop(&mut self, key: KeyId) -> Active {
-        let active = self.frames.pop().expect("each pop follows its push");
-        self.positions.remove(&key);
-        match active.edge {
-            Some((edge, Some(earlier))) => _ = self.edges.insert(edge, earlier),
-            Some((edge, None)) => _ = self.edges.remove(&edge),
-            None => {}
-        }
-        active
-    }
 }
 
 impl<'a> Run<'a> {
