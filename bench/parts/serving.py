@@ -46,8 +46,9 @@ def rates() -> None:
             own, probe, ratio = medians([(a, b, a / b) for a, b in rows])
             report(f"cached compiles a second, and /healthz: {what}", f"{own:.0f}", f"{probe:.0f}", f"{ratio:.2f}x")
         one.connection.close()  # The server has dropped it for being idle.
-        refused = re.findall(r'requests_total.*outcome="(?!OK).*', one.send("/metrics").decode())
-        assert not refused, refused
+        # h2load counts a gRPC error as a success. When its time is up it may cut off each client's last request.
+        refused = re.findall(r'requests_total.*outcome="(?!OK)(\w+)"} (\d+)', one.send("/metrics").decode())
+        assert all(reason == "MALFORMED_REQUEST" and int(count) <= 16 * RUNS for reason, count in refused), refused
 
 
 def overload() -> None:
