@@ -202,7 +202,9 @@ impl Tenant {
     pub(crate) fn note_uses(&self, response: &v1::CompileResponse) {
         self.state.ledger.upkeep.note(|uses| {
             uses.worlds.extend(response.world.iter().filter_map(|world| world.id.parse::<Digest>().ok()));
-            uses.instances.extend(response.instances.iter().filter_map(|instance| instance.id.parse::<Digest>().ok()));
+            // Uses are saved together, with one time. A new instance has its own, which tells it from those before it.
+            let hits = response.instances.iter().filter(|instance| instance.cache() != CacheOutcome::Compiled);
+            uses.instances.extend(hits.filter_map(|instance| instance.id.parse::<Digest>().ok()));
         });
     }
 
