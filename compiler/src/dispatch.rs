@@ -40,7 +40,7 @@ pub(crate) struct Match {
 #[derive(Default, PartialEq)]
 pub(crate) struct Matches {
     /// Most specific first.
-    pub matches: SmallVec<[Match; 1]>,
+    pub matches: SmallVec<Match, 1>,
     /// There are too many matches to list, or too little is known of the function.
     pub gave_up: bool,
     /// Some call may have several methods and no most specific one.
@@ -102,7 +102,7 @@ impl Dispatcher {
             return id;
         }
         let keys = |overlay| TableKey::of_call(universe, overlay, query.signature);
-        let layers: Option<SmallVec<[_; 2]>> = query.overlay.map(Some).into_iter().chain([None]).map(keys).collect();
+        let layers: Option<SmallVec<_, 2>> = query.overlay.map(Some).into_iter().chain([None]).map(keys).collect();
         let version = |key| world.table(key).map_or(Version::EMPTY, |table| table.version);
         let tables = layers.iter().flatten().flatten().map(|&key| (key, version(key))).collect();
         let outcome = layers.and_then(|layers| search(universe, methods, world, query, &layers));
@@ -167,11 +167,11 @@ fn search(
     methods: &Methods,
     world: &World,
     query: Query,
-    layers: &[SmallVec<[TableKey; 8]>],
+    layers: &[SmallVec<TableKey, 8>],
 ) -> Option<Matches> {
     let mut outcome = Matches::default();
     for keys in layers {
-        let tables: SmallVec<[&Table; 4]> = keys.iter().filter_map(|&key| world.table(key)).collect();
+        let tables: SmallVec<&Table, 4> = keys.iter().filter_map(|&key| world.table(key)).collect();
         let order = Specificity { universe, tables: &tables };
         let reachable = order.reachable(query)?;
         let (sorted, ambiguous) = order.sort(reachable);

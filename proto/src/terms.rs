@@ -119,7 +119,7 @@ impl<'a> TermReader<'a> {
 
     fn node(&mut self, wire: &v1::Term, children: &[Term]) -> Result<Node, String> {
         let text = || str::from_utf8(&wire.data).map_err(|_| "its data is not UTF-8");
-        let list = Terms::from_slice;
+        let list = Terms::from;
         Ok(match (wire.kind(), children) {
             (TermKind::Bottom, []) => Node::Bottom,
             (TermKind::Undefined, []) => Node::Undefined,

@@ -151,7 +151,7 @@ impl Coroutine {
 }
 
 /// The `end_apply`s and `abort_apply`s of a call.
-pub(crate) fn ends(templates: &Templates, editor: &mut Watched, call: u32) -> Result<SmallVec<[u32; 4]>, Reason> {
+pub(crate) fn ends(templates: &Templates, editor: &mut Watched, call: u32) -> Result<SmallVec<u32, 4>, Reason> {
     let token = editor.results(call).last().unwrap_or(call);
     let users = editor.users(token);
     let is_end =

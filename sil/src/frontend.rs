@@ -220,11 +220,11 @@ impl Frontend for Caller<'_, '_> {
         (ty.contains("@callee_owned") && FunctionType::parse(ty)?.is_consumed()).then(release)
     }
 
-    fn continuations(&mut self, editor: &mut Watched, call: u32) -> SmallVec<[u32; 2]> {
+    fn continuations(&mut self, editor: &mut Watched, call: u32) -> SmallVec<u32, 2> {
         let ends = match self.template(editor, call).kind {
             Kind::TryApply => editor.targets(editor.next(call)).collect(),
             Kind::BeginApply => coroutine::ends(&self.flattener.templates, editor, call).unwrap_or_default(),
-            _ => smallvec::smallvec![call],
+            _ => [call].into(),
         };
         let after = |end: u32| {
             let mut following = std::iter::successors(Some(editor.next(end)), |&id| Some(editor.next(id)));

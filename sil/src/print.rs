@@ -49,9 +49,9 @@ pub(crate) fn print(templates: &Templates, name: &str, head: &Head, body: &Body)
             out += "  ";
             let parts = (index + 1..range.end).take_while(|&part| body.instruction(part).op == Op::Part);
             list(&mut out, parts.map(|part| (number(part), "")), " = ");
-            let mut operands = SmallVec::<[Operand; 8]>::from_slice(body.operands(index));
+            let mut operands = SmallVec::<Operand, 8>::from(body.operands(index));
             if own.kind == Kind::TryApply {
-                operands.extend_from_slice(body.operands(index + 1));
+                operands.extend(body.operands(index + 1));
             }
             fill(&mut out, templates, instruction, number(index), &operands, number);
             if head.has_locations {

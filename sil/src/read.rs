@@ -217,7 +217,7 @@ impl<'t> Reader<'_, 't, '_> {
         code: &str,
         is_terminator: bool,
         template: &mut String,
-    ) -> Result<SmallVec<[Operand; 8]>, String> {
+    ) -> Result<SmallVec<Operand, 8>, String> {
         let (bytes, mut operands, mut copied, mut at) = (code.as_bytes(), SmallVec::new(), 0, 0);
         let has_words = is_terminator || code.contains("undef");
         while at < bytes.len() {

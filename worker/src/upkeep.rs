@@ -138,7 +138,7 @@ impl Ledger {
         let before = self.upkeep.estimate.load(Ordering::Relaxed);
         let usage = self.store.usage().await?;
         let correct = |estimate: u64| Some(estimate.saturating_sub(before) + usage.bytes);
-        _ = self.upkeep.estimate.fetch_update(Ordering::Relaxed, Ordering::Relaxed, correct);
+        _ = self.upkeep.estimate.try_update(Ordering::Relaxed, Ordering::Relaxed, correct);
         self.metrics.set_stored_bytes(usage.bytes);
         Ok(usage)
     }

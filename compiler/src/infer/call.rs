@@ -37,7 +37,7 @@ pub(super) struct Inferred {
     pub outcome: Outcome,
     pub plan: Plan,
     /// What the call's returning shows about the arguments at these positions.
-    pub learnt: SmallVec<[(usize, Fact); 1]>,
+    pub learnt: SmallVec<(usize, Fact), 1>,
 }
 
 impl From<Outcome> for Inferred {
@@ -130,7 +130,7 @@ impl Run<'_> {
     fn infer_methods(&mut self, call: &Call, signature: Term, limit: Option<u32>) -> Inferred {
         let lattice = self.lattice;
         let limit = limit.unwrap_or_else(|| self.method_limit(signature, call.arguments[0]));
-        let mut found = SmallVec::<[&Match; 4]>::new();
+        let mut found = SmallVec::<&Match, 4>::new();
         let (mut covered, mut ambiguous) = (true, false);
         for split in self.split(signature) {
             let matches =
@@ -147,7 +147,7 @@ impl Run<'_> {
         {
             return inferred;
         }
-        let cases: SmallVec<[Case; 1]> = found.into_iter().map(|matched| self.case(matched, call, true)).collect();
+        let cases: SmallVec<Case, 1> = found.into_iter().map(|matched| self.case(matched, call, true)).collect();
         let mut outcome = Outcome { fact: Fact::BOTTOM, effects: Effects::TOTAL.nothrow_if(covered) };
         for case in &cases {
             outcome.fact = lattice.join(outcome.fact, self.in_caller(case.outcome.fact, call, cases.len() == 1));
@@ -169,7 +169,7 @@ impl Run<'_> {
     /// counts as two, so a call with only one is always split.
     fn split(&self, signature: Term) -> Terms {
         let universe = self.universe;
-        let whole = || Terms::from_slice(&[signature]);
+        let whole = || Terms::from([signature]);
         if universe.summary(signature).exact {
             return whole();
         }
@@ -180,7 +180,7 @@ impl Run<'_> {
             return whole();
         }
         let choose = |mut choice: usize| {
-            let mut chosen = Terms::from_slice(elements);
+            let mut chosen = Terms::from(elements);
             for (slot, ty) in chosen.iter_mut().zip(elements).rev() {
                 let members = universe.members(ty);
                 *slot = members[choice % members.len()];
@@ -272,7 +272,7 @@ impl Run<'_> {
     }
 
     /// If a call returns, its arguments fitted one of its methods.
-    fn accepted_arguments(&self, cases: &[Case], call: &Call) -> SmallVec<[(usize, Fact); 1]> {
+    fn accepted_arguments(&self, cases: &[Case], call: &Call) -> SmallVec<(usize, Fact), 1> {
         let accepted = |position| {
             let facts: Facts = cases.iter().map(|case| self.argument_in(case, position)).collect();
             (position, facts.into_iter().fold(Fact::BOTTOM, |a, b| self.lattice.join(a, b)))

@@ -43,10 +43,10 @@ pub(super) struct Frame<'r, 'a> {
     /// Whether a call lacks an answer from the client. What does not use its result is still inferred, to find more
     /// questions for the same round.
     waiting: bool,
-    blocks: SmallVec<[Block; 1]>,
+    blocks: SmallVec<Block, 1>,
     first_dirty: u32,
     /// For each `PhiC`, what it may hold when an exception is thrown.
-    thrown: SmallVec<[(Value, Fact); 2]>,
+    thrown: SmallVec<(Value, Fact), 2>,
     result: Outcome,
 }
 
@@ -91,7 +91,7 @@ fn infer_body(
     if passed.len() < fixed {
         return (Outcome::UNKNOWN, None);
     }
-    let mut arguments = Facts::from_slice(&passed[..fixed]);
+    let mut arguments = Facts::from(&passed[..fixed]);
     arguments.extend(head.vararg.then(|| lattice.tuple(&passed[fixed..])));
 
     let body = &prepared.body;
@@ -115,7 +115,7 @@ fn infer_body(
         known: Refinements::default(),
         makes_variables: false,
         waiting: false,
-        blocks: smallvec::smallvec![Block::default(); body.block_count() as usize],
+        blocks: std::iter::repeat_n(Block::default(), body.block_count() as usize).collect(),
         first_dirty: 0,
         thrown: SmallVec::new(),
         result: Outcome::total(Fact::BOTTOM),
@@ -381,7 +381,7 @@ impl Frame<'_, '_> {
         }
         let outer = std::mem::replace(&mut self.known, known);
         let start = body.block(target).start;
-        let mut incoming = SmallVec::<[(u32, Fact); 4]>::new();
+        let mut incoming = SmallVec::<(u32, Fact), 4>::new();
         for phi in body.block(target).take_while(|&at| body.instruction(at).op == Op::Phi) {
             let Some(at) = body.operands(phi).iter().position(|&it| it == Operand::Block(block)) else { continue };
             let (mut fact, effects) = self.read_operand(body.operands(phi)[at + 1]);

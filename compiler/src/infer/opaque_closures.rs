@@ -31,7 +31,7 @@ impl Run<'_> {
         if is_open != Fact::bool(true) || !has_usual_bounds || !is_known {
             return Outcome::new(Fact::Type(ty), Effects::UNKNOWN);
         }
-        let fields = Facts::from_slice(&[lattice.tuple(captures), Fact::INT, source]);
+        let fields = Facts::from([lattice.tuple(captures), Fact::INT, source]);
         Outcome::new(lattice.new_partial(ty, fields), Effects::OBSERVES)
     }
 

@@ -72,7 +72,7 @@ pub(crate) enum Plan {
     /// A call of an opaque closure whose body is known, with arguments that are known to fit.
     Closure(Case),
     /// A call takes the first case that it fits. If `covered` is off, it may fit none.
-    Dispatch { cases: SmallVec<[Case; 1]>, covered: bool },
+    Dispatch { cases: SmallVec<Case, 1>, covered: bool },
     /// `Core.invoke`, with arguments that are known to fit.
     Invoke(Case),
     /// `Core._apply_iterate`, where each piece has a known number of elements.

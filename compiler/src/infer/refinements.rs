@@ -8,7 +8,7 @@ use crate::lattice::{Fact, Lattice, Value};
 const CAPACITY: usize = 24;
 
 #[derive(Clone, Default, PartialEq)]
-pub(super) struct Refinements(SmallVec<[(Value, Fact); 3]>);
+pub(super) struct Refinements(SmallVec<(Value, Fact), 3>);
 
 impl Refinements {
     #[inline]
@@ -30,6 +30,6 @@ impl Refinements {
 
     /// Keeps what holds on both of two paths.
     pub fn merge(&mut self, lattice: &Lattice, other: &Self) {
-        self.0.retain(|(value, fact)| other.get(*value).map(|other| *fact = lattice.join(*fact, other)).is_some());
+        self.0.retain_mut(|(value, fact)| other.get(*value).map(|other| *fact = lattice.join(*fact, other)).is_some());
     }
 }

@@ -26,7 +26,7 @@ impl Run<'_> {
         let (universe, lattice) = (self.universe, self.lattice);
         let &[_, iterate, callee, ref containers @ ..] = call.arguments else { return Outcome::UNKNOWN.into() };
         // Each list is one way in which the unions among the containers may turn out.
-        let mut lists = vec![Facts::from_slice(&[callee])];
+        let mut lists = vec![Facts::from([callee])];
         let (mut pieces, mut effects) = (Some(Vec::new()), Effects::TOTAL);
         for &container in containers {
             let ty = lattice.type_of(container);
@@ -36,7 +36,7 @@ impl Run<'_> {
             let choices: Facts = if is_split {
                 members.iter().map(|&it| lattice.of_type(it)).collect()
             } else {
-                Facts::from_slice(&[container])
+                Facts::from([container])
             };
             let mut longer = Vec::new();
             for choice in choices {
@@ -68,14 +68,14 @@ impl Run<'_> {
     /// After an unknown number of arguments the positions of later ones are unknown too.
     fn concatenate(&self, first: &[Fact], second: &[Fact]) -> Facts {
         let lattice = self.lattice;
-        let mut list = Facts::from_slice(first);
+        let mut list = Facts::from(first);
         match first.last().and_then(|&last| lattice.as_repeated(last)) {
             Some(element) => {
                 let type_of = |&fact: &Fact| lattice.as_repeated(fact).unwrap_or_else(|| lattice.type_of(fact));
                 let common = second.iter().map(type_of).fold(element, |a, b| lattice.join_types(a, b));
                 list[first.len() - 1] = Fact::Type(self.universe.vararg(common));
             }
-            None => list.extend_from_slice(second),
+            None => list.extend(second),
         }
         list
     }

@@ -120,7 +120,7 @@ impl Frame<'_, '_> {
     fn call_statement(&mut self, index: u32, facts: &[Fact]) -> Outcome {
         let prepared = self.prepared;
         let (instruction, operands) = (prepared.body.instruction(index), prepared.body.operands(index));
-        let subjects: SmallVec<[_; 6]> = operands.iter().map(|&operand| prepared.value(operand)).collect();
+        let subjects: SmallVec<_, 6> = operands.iter().map(|&operand| prepared.value(operand)).collect();
         let used = !prepared.users(prepared.argument_count + index).is_empty();
         let call = Call { arguments: facts, subjects: &subjects, flags: instruction.flags, used };
         let mut inferred =

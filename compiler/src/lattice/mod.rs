@@ -19,7 +19,7 @@ pub(crate) enum Fact {
     Test(u32),
 }
 
-pub(crate) type Facts = SmallVec<[Fact; 6]>;
+pub(crate) type Facts = SmallVec<Fact, 6>;
 
 /// A value of the frame being inferred: its arguments come first, then its instructions' results.
 pub(crate) type Value = u32;
@@ -157,7 +157,7 @@ impl Lattice {
     }
 
     pub fn signature(&self, arguments: &[Fact]) -> Term {
-        self.universe.tuple_type(&arguments.iter().map(|&fact| self.type_of(fact)).collect::<SmallVec<[Term; 8]>>())
+        self.universe.tuple_type(&arguments.iter().map(|&fact| self.type_of(fact)).collect::<SmallVec<Term, 8>>())
     }
 
     /// Whether the fact says more than [`Lattice::type_of`] does.

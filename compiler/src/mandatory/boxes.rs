@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::trace::trace;
 use crate::{Watch, Watched};
 
-type Ids = SmallVec<[u32; 4]>;
+type Ids = SmallVec<u32, 4>;
 
 /// The uses of a value, and of its conversions, if none of them lets it escape.
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub(super) struct Family {
 
 impl Family {
     pub fn of(editor: &mut Watched, root: u32) -> Option<Self> {
-        let mut family = Self { members: smallvec::smallvec![root], ..Self::default() };
+        let mut family = Self { members: [root].into(), ..Self::default() };
         let mut next = 0;
         while let Some(&member) = family.members.get(next) {
             next += 1;

@@ -114,7 +114,7 @@ impl<F: Frontend> Inliner<'_, F> {
     fn dissolve(&mut self, family: &Family, holder: u32) -> Option<()> {
         let holds = self.frontend.holds(self.editor, holder).ok()?;
         let operands = self.editor.operands(holder).iter().copied().zip(holds);
-        let owned: SmallVec<[_; 4]> =
+        let owned: SmallVec<_, 4> =
             operands.filter_map(|(value, hold)| Some((value, hold.filter(|it| it.owned)?))).collect();
         if family.counts.len().saturating_sub(1) * owned.len().saturating_sub(1) > MOST_ADDED_COUNTS {
             return None;
@@ -131,10 +131,10 @@ impl<F: Frontend> Inliner<'_, F> {
             }
         }
         for &id in family.stores.iter().chain(family.members.iter().rev()) {
-            let operands = SmallVec::<[Operand; 4]>::from_slice(self.editor.operands(id));
+            let operands = SmallVec::<Operand, 4>::from(self.editor.operands(id));
             let is_outside =
                 |&operand: &Operand| unconverted(self.editor, operand) != Operand::Result(family.members[0]);
-            let outside: SmallVec<[Operand; 4]> = operands.into_iter().filter(is_outside).collect();
+            let outside: SmallVec<Operand, 4> = operands.into_iter().filter(is_outside).collect();
             outside.into_iter().for_each(|operand| self.loosen(operand));
             self.editor.erase(id);
         }

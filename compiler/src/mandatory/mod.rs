@@ -58,7 +58,7 @@ pub struct Hold {
 }
 
 /// One for each operand: none for an address or anything else that has no count.
-pub type Holds = SmallVec<[Option<Hold>; 4]>;
+pub type Holds = SmallVec<Option<Hold>, 4>;
 
 /// The functions of a front end.
 pub trait Callees {
@@ -113,8 +113,8 @@ pub trait Frontend: Callees {
 
     /// The instructions that run first once a call has ended, on each way that it can end. Only a front end in
     /// which a call can consume a closure and yet borrow a capture is asked.
-    fn continuations(&mut self, editor: &mut Watched, call: u32) -> SmallVec<[u32; 2]> {
-        smallvec::smallvec![editor.next(call)]
+    fn continuations(&mut self, editor: &mut Watched, call: u32) -> SmallVec<u32, 2> {
+        [editor.next(call)].into()
     }
 }
 
@@ -230,7 +230,7 @@ impl<F: Frontend> Inliner<'_, F> {
         let shape = enter(self.frontend, function, || places(self.editor, call, name))?;
         let bound = self.frontend.bind(self.editor, call, function, target).and_then(|binding| {
             let holds = target.closures.iter().map(|&closure| self.frontend.holds(self.editor, closure));
-            Ok((binding, holds.collect::<Result<SmallVec<[Holds; 1]>, _>>()?))
+            Ok((binding, holds.collect::<Result<SmallVec<Holds, 1>, _>>()?))
         });
         let (binding, holds) = match bound {
             Ok(bound) => bound,
@@ -262,7 +262,7 @@ impl<F: Frontend> Inliner<'_, F> {
     fn balance(&mut self, call: u32, target: &Target, holds: &[Holds]) {
         let mut user = call;
         for (&closure, holds) in target.closures.iter().zip(holds) {
-            let held = SmallVec::<[Operand; 4]>::from_slice(self.editor.operands(closure));
+            let held = SmallVec::<Operand, 4>::from(self.editor.operands(closure));
             let value = trace::callee_of(self.editor, user);
             let mut is_borrowed_from = false;
             for (&operand, hold) in held.iter().zip(holds) {

@@ -14,16 +14,16 @@ pub struct Target {
     /// A `FunctionRef`, a constant, or whatever else tracing ended at.
     pub function: Operand,
     /// The call's own, then the captures of each closure.
-    pub arguments: SmallVec<[Operand; 8]>,
+    pub arguments: SmallVec<Operand, 8>,
     /// The `PartialApply`s and `ThinToThick`s on the way, the one that is called first.
-    pub closures: SmallVec<[u32; 2]>,
+    pub closures: SmallVec<u32, 2>,
 }
 
 /// What tracing met on the way.
 #[derive(Default)]
 pub(super) struct Trail {
     /// The boxes that it saw through.
-    pub opened: SmallVec<[u32; 2]>,
+    pub opened: SmallVec<u32, 2>,
     /// The box or call at which it ended. It may get further when that has changed.
     pub blocker: Option<u32>,
 }
@@ -48,7 +48,7 @@ pub(super) fn unconverted(nodes: &Nodes, mut value: Operand) -> Operand {
 pub(super) fn trace(editor: &mut Watched, call: u32, is_closed: impl Fn(u32) -> bool) -> (Target, Trail) {
     let mut trail = Trail::default();
     let first_argument = 1 + usize::from(editor.instruction(call).op == Op::Invoke);
-    let arguments = SmallVec::from_slice(&editor.operands(call)[first_argument..]);
+    let arguments = SmallVec::from(&editor.operands(call)[first_argument..]);
     let mut target = Target { function: callee_of(editor, call), arguments, closures: SmallVec::new() };
     for _ in 0..LONGEST_TRAIL {
         target.function = unconverted(editor, target.function);
@@ -56,7 +56,7 @@ pub(super) fn trace(editor: &mut Watched, call: u32, is_closed: impl Fn(u32) -> 
             Some((closure, Op::PartialApply | Op::ThinToThick)) => {
                 let operands = editor.operands(closure);
                 target.function = operands[0];
-                target.arguments.extend_from_slice(&operands[1..]);
+                target.arguments.extend(&operands[1..]);
                 target.closures.push(closure);
             }
             Some((load, Op::LoadBox)) => {

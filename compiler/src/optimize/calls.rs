@@ -45,7 +45,7 @@ impl<'a> Lowering<'_, 'a> {
             Plan::Closure(case) => match self.route(case, flags)? {
                 Some(route @ (Route::Constant(_) | Route::Inline(_))) => {
                     let fields = self.lattice.known_fields(arguments[0].fact).unwrap_or_default();
-                    let mut passed = Arguments::from_slice(arguments);
+                    let mut passed = Arguments::from(arguments);
                     passed[0] = self.element(arguments[0], 0, fields[0]);
                     Some(self.follow(route, case, &passed, flags))
                 }
@@ -56,7 +56,7 @@ impl<'a> Lowering<'_, 'a> {
                 self.route(case, flags)?.map(|route| self.follow(route, case, &invoked(op, arguments), flags))
             }
             Plan::Splat { pieces, call } => {
-                let mut passed = Arguments::from_slice(&[arguments[2]]);
+                let mut passed = Arguments::from(&[arguments[2]]);
                 for (piece, &container) in pieces.iter().zip(&arguments[3..]) {
                     self.unpack(piece, arguments[1], container, flags, &mut passed)?;
                 }
@@ -176,7 +176,7 @@ impl<'a> Lowering<'_, 'a> {
     }
 
     fn follow(&mut self, route: Route<'a>, case: &Case, arguments: &[Known], flags: Flags) -> Operand {
-        let operands = |arguments: &[Known]| arguments.iter().map(|it| it.operand).collect::<SmallVec<[_; 8]>>();
+        let operands = |arguments: &[Known]| arguments.iter().map(|it| it.operand).collect::<SmallVec<_, 8>>();
         match route {
             Route::Constant(constant) => constant,
             Route::Invoke(instance) => self.invoke(instance, case.outcome, arguments),
@@ -207,7 +207,7 @@ impl<'a> Lowering<'_, 'a> {
             return Ok(self.route(case, flags)?.map(|route| self.follow(route, case, arguments, flags)));
         }
         let universe = self.universe;
-        let mut routes = SmallVec::<[(&Case, Route); 4]>::new();
+        let mut routes = SmallVec::<(&Case, Route), 4>::new();
         for (at, case) in cases.iter().enumerate() {
             let declared = self.optimizer.compiler.methods.get(case.method).method.signature(universe);
             let is_testable = universe.field_types(case.signature).is_some_and(|it| it.len() == arguments.len())
@@ -223,7 +223,7 @@ impl<'a> Lowering<'_, 'a> {
         if routes.is_empty() {
             return Ok(None);
         }
-        let (join, mut edges) = (self.editor.new_label(), SmallVec::<[Operand; 8]>::new());
+        let (join, mut edges) = (self.editor.new_label(), SmallVec::<Operand, 8>::new());
         let mut arrive = |this: &mut Self, value: Operand, fact: Fact| match fact {
             Fact::BOTTOM => _ = this.emit_control(Op::Unreachable, []),
             _ => edges.extend([Operand::Block(this.emit_control(Op::Goto, [Operand::Block(join)])), value]),

@@ -35,7 +35,7 @@ impl Simplifier<'_> {
     }
 
     /// The captures of an opaque closure that was made here. Their tuple is its first field.
-    fn captures(&mut self, closure: Operand) -> Option<SmallVec<[Operand; 4]>> {
+    fn captures(&mut self, closure: Operand) -> Option<SmallVec<Operand, 4>> {
         let Operand::Result(id) = self.source(closure) else { return None };
         let is_opaque = self.editor.instruction(id).op == Op::Opaque;
         match *self.editor.operands(id) {
@@ -119,10 +119,10 @@ impl Simplifier<'_> {
             return Some(self.editor.resolve(Operand::Result(lifted)));
         }
         // Each phi's edges, with the answer or else the further phi in place of each value.
-        let (mut phis, mut webs) = (SmallVec::<[u32; 4]>::from_slice(&[root]), Vec::new());
+        let (mut phis, mut webs) = (SmallVec::<u32, 4>::from([root]), Vec::new());
         while let Some(&phi) = phis.get(webs.len()) {
-            let mut edges = SmallVec::<[(Operand, Result<Operand, u32>); 4]>::new();
-            for pair in SmallVec::<[Operand; 8]>::from_slice(self.editor.operands(phi)).chunks_exact(2) {
+            let mut edges = SmallVec::<(Operand, Result<Operand, u32>), 4>::new();
+            for pair in SmallVec::<Operand, 8>::from(self.editor.operands(phi)).chunks_exact(2) {
                 let answer = match self.answer(pair[1], question) {
                     Some(answer) => Ok(answer),
                     None => Err(self.as_phi(pair[1])?),
@@ -146,7 +146,7 @@ impl Simplifier<'_> {
             let value = |answer: Result<Operand, u32>| {
                 answer.unwrap_or_else(|phi| Operand::Result(self.lifted[&(phi, question)]))
             };
-            let operands: SmallVec<[Operand; 8]> =
+            let operands: SmallVec<Operand, 8> =
                 edges.into_iter().flat_map(|(from, answer)| [from, value(answer)]).collect();
             self.editor.set_operands(self.lifted[&(*phi, question)], operands);
         }

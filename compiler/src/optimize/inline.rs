@@ -120,7 +120,7 @@ impl<'a> Optimizer<'a> {
                 let place = Place { method, statement: editor.instruction(site.call).origin.statement };
                 return Err(Error::TooLarge { limit, calls: vec![place] });
             }
-            let arguments = SmallVec::<[Operand; 8]>::from_slice(editor.operands(site.call));
+            let arguments = SmallVec::<Operand, 8>::from(editor.operands(site.call));
             self.splice(editor, site, &arguments, typed);
         }
         Ok(())

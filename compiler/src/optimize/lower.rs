@@ -21,7 +21,7 @@ pub(super) struct Known {
     pub fact: Fact,
 }
 
-pub(super) type Arguments = SmallVec<[Known; 6]>;
+pub(super) type Arguments = SmallVec<Known, 6>;
 
 pub(super) struct Lowering<'o, 'a> {
     pub optimizer: &'o mut Optimizer<'a>,
@@ -40,9 +40,9 @@ pub(super) struct Lowering<'o, 'a> {
     prepared: &'a Prepared,
     /// What each prepared instruction has become.
     results: Vec<Operand>,
-    labels: SmallVec<[Option<u32>; 8]>,
+    labels: SmallVec<Option<u32>, 8>,
     /// Recent `Pi`s of the current block: the value, its type and the `Pi`.
-    narrowed: SmallVec<[(Operand, Term, Operand); 4]>,
+    narrowed: SmallVec<(Operand, Term, Operand), 4>,
 }
 
 pub(super) fn lower<'a>(
@@ -66,7 +66,7 @@ pub(super) fn lower<'a>(
         typed,
         prepared,
         results: vec![Operand::UNDEFINED; body.instructions().len()],
-        labels: smallvec::smallvec![None; body.block_count() as usize],
+        labels: std::iter::repeat_n(None, body.block_count() as usize).collect(),
         narrowed: SmallVec::new(),
     };
     lowering.editor.sites.clone_from(&body.sites);
@@ -205,7 +205,7 @@ impl Lowering<'_, '_> {
                 let regions = operands.iter().map(|&it| self.translate(it));
                 let kept =
                     |&it: &Operand| matches!(it, Operand::Result(id) if self.editor.instruction(id).op == Op::Enter);
-                let regions: SmallVec<[_; 4]> = regions.filter(kept).collect();
+                let regions: SmallVec<_, 4> = regions.filter(kept).collect();
                 if regions.is_empty() {
                     return Ok(Operand::UNDEFINED);
                 }
@@ -261,8 +261,8 @@ impl Lowering<'_, '_> {
             .successors(block)
             .zip(taken)
             .filter(|&(target, taken)| (taken || op == Op::Enter) && is_reached(target));
-        let targets: SmallVec<[u32; 2]> = targets.map(|(target, _)| target).collect();
-        let mut operands: SmallVec<[Operand; 3]> = targets.iter().map(|&it| Operand::Block(self.label(it))).collect();
+        let targets: SmallVec<u32, 2> = targets.map(|(target, _)| target).collect();
+        let mut operands: SmallVec<Operand, 3> = targets.iter().map(|&it| Operand::Block(self.label(it))).collect();
         match op {
             Op::Return => {
                 let value = self.operand(start).operand;
@@ -292,7 +292,7 @@ impl Lowering<'_, '_> {
     /// Gives a phi its operands, now that all blocks are written.
     fn connect(&mut self, index: u32, phi: u32) {
         let body = &self.prepared.body;
-        let mut operands = SmallVec::<[Operand; 8]>::new();
+        let mut operands = SmallVec::<Operand, 8>::new();
         if body.instruction(index).op == Op::PhiC {
             operands.extend(
                 body.operands(index).iter().map(|&it| self.translate(it)).filter(|&it| it != Operand::UNDEFINED),

@@ -137,7 +137,7 @@ impl Simplifier<'_> {
     fn call(&mut self, id: u32) {
         let universe = self.universe;
         let Operand::Constant(callee) = self.editor.operands(id)[0] else { return };
-        let arguments = SmallVec::<[Operand; 6]>::from_slice(&self.editor.operands(id)[1..]);
+        let arguments = SmallVec::<Operand, 6>::from(&self.editor.operands(id)[1..]);
         let builtin = Builtin::from_term(callee);
         let constant = |it: &Operand| if let Operand::Constant(value) = *it { Some(value) } else { None };
         if let Some(values) = arguments.iter().map(constant).collect::<Option<Terms>>()
@@ -197,10 +197,10 @@ impl Simplifier<'_> {
             let jump = Some(editor.next(label)).filter(|&it| editor.instruction(it).op == Op::Goto)?;
             editor.targets(jump).next().filter(|&target| editor.after_phis(target) == editor.next(target))
         };
-        let before: SmallVec<[u32; 2]> = editor.targets(terminator).collect();
+        let before: SmallVec<u32, 2> = editor.targets(terminator).collect();
         let last =
             |&label: &u32| std::iter::successors(Some(label), |&it| onward(editor, it)).take(LONGEST_CHAIN).last();
-        let after: SmallVec<[u32; 2]> = before.iter().filter_map(last).collect();
+        let after: SmallVec<u32, 2> = before.iter().filter_map(last).collect();
         if matches!(after[..], [yes, no] if yes == no) && instruction.flags.contains(Flags::NOTHROW) {
             editor.rewrite(terminator, Instruction::new(Op::Goto, instruction.origin), [Operand::Block(after[0])]);
             return true;

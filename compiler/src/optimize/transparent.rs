@@ -71,7 +71,7 @@ impl<'o, 'a> Flattening<'o, 'a> {
                 && let [Operand::Constant(marker), ref arguments @ ..] = *editor.operands(call)
                 && let Some(position) = self.optimizer.compiler.universe.as_int(marker)
             {
-                let arguments = SmallVec::<[Operand; 8]>::from_slice(arguments);
+                let arguments = SmallVec::<Operand, 8>::from(arguments);
                 editor.rewrite(call, Instruction { op: Op::Call, ..instruction }, arguments);
                 self.settled.insert(call, Some(postponed[position as usize]));
             }
@@ -146,9 +146,9 @@ impl<'a> Frontend for Flattening<'_, 'a> {
     fn splice(&mut self, editor: &mut Watched, call: u32, (wanted, chosen): Self::Binding, target: &Target) {
         let compiler = self.optimizer.compiler;
         let head = &compiler.methods.get(chosen.owner).method.head;
-        let mut arguments = SmallVec::<[Operand; 8]>::new();
+        let mut arguments = SmallVec::<Operand, 8>::new();
         if wanted.is_packed {
-            arguments.extend_from_slice(editor.operands(call));
+            arguments.extend(editor.operands(call));
         } else {
             let (fixed, rest) = target.arguments.split_at(head.argument_count as usize - 1 - usize::from(head.vararg));
             arguments.extend([target.function].into_iter().chain(fixed.iter().copied()));
@@ -168,7 +168,7 @@ impl<'a> Frontend for Flattening<'_, 'a> {
     fn postpone(&mut self, editor: &mut Watched, call: u32, wanted: Wanted) {
         if wanted.is_packed {
             let marker = Operand::Constant(self.optimizer.compiler.universe.int(self.postponed.len() as i64));
-            let operands: SmallVec<[Operand; 8]> = [marker].into_iter().chain(editor.operands(call).to_vec()).collect();
+            let operands: SmallVec<Operand, 8> = [marker].into_iter().chain(editor.operands(call).to_vec()).collect();
             editor.rewrite(call, Instruction { op: Op::Invoke, ..*editor.instruction(call) }, operands);
             self.postponed.push(wanted);
         }
@@ -182,7 +182,7 @@ impl<'a> Frontend for Flattening<'_, 'a> {
         let [retain, release] = [Op::Retain, Op::Release].map(|op| counting(op, origin));
         let hold = Hold { retain, release, owned: true, consumed: !flags.contains(Flags::GUARANTEED) };
         let universe = &self.optimizer.compiler.universe;
-        let operands = SmallVec::<[Operand; 4]>::from_slice(editor.operands(holder));
+        let operands = SmallVec::<Operand, 4>::from(editor.operands(holder));
         let is_counted = |(position, &operand): (usize, &Operand)| {
             let is_plain = matches!(operand, Operand::Constant(_)) || universe.is_bits(self.type_of(editor, operand));
             (!is_plain && (op, position) != (Op::StoreBox, 0)).then_some(hold)

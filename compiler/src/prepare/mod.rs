@@ -128,7 +128,7 @@ pub(crate) struct Prepared {
     /// Each `Upsilon` with a `PhiC` that it sets, sorted.
     upsilons: Vec<(u32, u32)>,
     /// For each block, the edges into it: the block that each leaves, and its position among that block's targets.
-    entries: Vec<SmallVec<[(u32, u32); 2]>>,
+    entries: Vec<SmallVec<(u32, u32), 2>>,
     /// Whether every loop is entered through one block only.
     pub reducible: bool,
 }
@@ -212,7 +212,7 @@ impl Prepared {
 }
 
 /// Whether all paths to the back edges of `header` pass through it.
-fn is_only_entry(entries: &[SmallVec<[(u32, u32); 2]>], header: u32) -> bool {
+fn is_only_entry(entries: &[SmallVec<(u32, u32), 2>], header: u32) -> bool {
     let sources = |block: u32| entries[block as usize].iter().map(|it| it.0);
     let mut pending: Vec<_> = sources(header).filter(|&from| from > header).collect();
     let mut seen = rustc_hash::FxHashSet::default();

@@ -28,10 +28,10 @@ struct Read {
 struct Converter<'b> {
     source: &'b Body,
     editor: Editor,
-    predecessors: Vec<SmallVec<[u32; 2]>>,
+    predecessors: Vec<SmallVec<u32, 2>>,
     enclosing: Vec<Option<u32>>,
     /// For each slot, the indices of its `Store`s and `Clear`s, in order.
-    writes: Vec<SmallVec<[u32; 2]>>,
+    writes: Vec<SmallVec<u32, 2>>,
     at_entry: FxHashMap<(u32, Variable), Operand>,
     /// The phis made here, of both kinds.
     phis: Vec<u32>,
@@ -187,7 +187,7 @@ impl Converter<'_> {
             },
             _ => {
                 let phi = self.new_phi(Op::Phi, block, variable);
-                let mut edges = SmallVec::<[Operand; 4]>::new();
+                let mut edges = SmallVec::<Operand, 4>::new();
                 for from in predecessors {
                     edges.extend([Operand::Block(id(self.source.block(from).end - 1)), self.on_exit(from, variable)]);
                 }
@@ -232,8 +232,8 @@ impl Converter<'_> {
     }
 
     /// The values that a phi made here may take.
-    fn inputs(&mut self, phi: u32) -> SmallVec<[Operand; 4]> {
-        let operands = SmallVec::<[Operand; 8]>::from_slice(self.editor.operands(phi));
+    fn inputs(&mut self, phi: u32) -> SmallVec<Operand, 4> {
+        let operands = SmallVec::<Operand, 8>::from(self.editor.operands(phi));
         if self.editor.instruction(phi).op == Op::Phi {
             return operands.into_iter().skip(1).step_by(2).collect();
         }
@@ -242,8 +242,8 @@ impl Converter<'_> {
     }
 
     /// For each value, the phis made here that take it.
-    fn phi_users(&mut self) -> FxHashMap<Operand, SmallVec<[u32; 2]>> {
-        let mut users = FxHashMap::<_, SmallVec<_>>::default();
+    fn phi_users(&mut self) -> FxHashMap<Operand, SmallVec<u32, 2>> {
+        let mut users = FxHashMap::<_, SmallVec<_, 2>>::default();
         for phi in self.phis.clone() {
             self.inputs(phi).into_iter().for_each(|input| users.entry(input).or_default().push(phi));
         }

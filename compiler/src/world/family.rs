@@ -10,7 +10,7 @@ pub(crate) enum Family {
     Types(TypeName),
 }
 
-pub(super) type Families = SmallVec<[Family; 2]>;
+pub(super) type Families = SmallVec<Family, 2>;
 
 impl Family {
     /// Adds families that together contain `ty`, which is in the scope of `variables`.

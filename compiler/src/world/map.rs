@@ -25,7 +25,7 @@ impl<K: Copy + Eq + Hash, V: Clone> Map<K, V> {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &K> {
-        self.recent.keys().chain(self.bulk.keys().filter(|key| !self.recent.contains_key(key)))
+        self.recent.keys().chain(self.bulk.keys().filter(|key| !self.recent.contains_key(*key)))
     }
 
     /// Comes before a module's insertions. If there are enough to pay for a copy of the map, they will go to `bulk`.

@@ -79,10 +79,10 @@ impl World {
 
     /// The bindings that a name leads to through imports and `using`s, which may form cycles, and the age of the last
     /// change on the way.
-    fn owners(&self, namespace: Term, name: Term) -> (SmallVec<[Binding; 2]>, u32) {
+    fn owners(&self, namespace: Term, name: Term) -> (SmallVec<Binding, 2>, u32) {
         let mut age = 0;
         let (mut owners, mut seen) = (SmallVec::new(), FxHashSet::default());
-        let mut pending = SmallVec::<[_; 4]>::from_slice(&[(namespace, name)]);
+        let mut pending = SmallVec::<_, 4>::from([(namespace, name)]);
         while let Some((namespace, name)) = pending.pop() {
             match dated(self.bindings.get(&(namespace, name)), &mut age) {
                 Some(&owner @ Binding { kind: BindingKind::Constant(_) | BindingKind::Variable(_), .. }) => {

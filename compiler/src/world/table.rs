@@ -16,7 +16,7 @@ pub(crate) struct TableKey {
 
 impl TableKey {
     /// The tables that a `Node::Method` belongs in.
-    pub(super) fn of_method(universe: &Universe, method: Term) -> SmallVec<[Self; 2]> {
+    pub(super) fn of_method(universe: &Universe, method: Term) -> SmallVec<Self, 2> {
         let Node::Method { table: overlay, signature } = universe[method] else { return SmallVec::new() };
         let [callees] = Family::of_signature(universe, signature);
         let mut keys = SmallVec::new();
@@ -29,7 +29,7 @@ impl TableKey {
     }
 
     /// The tables that hold every method that a call can reach, unless too little is known of its function.
-    pub(crate) fn of_call(universe: &Universe, overlay: Option<Term>, signature: Term) -> Option<SmallVec<[Self; 8]>> {
+    pub(crate) fn of_call(universe: &Universe, overlay: Option<Term>, signature: Term) -> Option<SmallVec<Self, 8>> {
         let [callees] = Family::of_signature(universe, signature);
         let function = universe.tuple_shape(universe.unwrapped(signature))?.element(0)?;
         let one_type = universe.as_singleton_type(function).is_some_and(|ty| universe.summary(ty).loose == 0)
@@ -91,7 +91,7 @@ pub(crate) struct Table {
     disturbed: u32,
     /// Oldest first, each several times as large as the next. A later world shares those that it does not change, so
     /// adding a method costs little however many there are.
-    layers: SmallVec<[Arc<Layer>; 2]>,
+    layers: SmallVec<Arc<Layer>, 2>,
 }
 
 struct Layer {
@@ -116,8 +116,8 @@ const LAYER_RATIO: usize = 4;
 #[derive(Default)]
 struct Index {
     by_key: FxHashMap<Term, u32>,
-    declared: [FxHashMap<Family, SmallVec<[u32; 4]>>; POSITIONS],
-    inside: [FxHashMap<Family, SmallVec<[u32; 4]>>; POSITIONS],
+    declared: [FxHashMap<Family, SmallVec<u32, 4>>; POSITIONS],
+    inside: [FxHashMap<Family, SmallVec<u32, 4>>; POSITIONS],
 }
 
 impl Table {
@@ -225,10 +225,10 @@ impl Index {
     }
 
     /// The places of the methods that `signature` may overlap, in order, unless it rules out none.
-    fn search(&self, universe: &Universe, signature: Term) -> Option<SmallVec<[u32; 32]>> {
+    fn search(&self, universe: &Universe, signature: Term) -> Option<SmallVec<u32, 32>> {
         let required = universe.tuple_shape(universe.unwrapped(signature)).map_or(&[][..], |shape| shape.fixed);
         let families = Family::of_signature::<POSITIONS>(universe, signature);
-        let mut choices: SmallVec<[SmallVec<[&[u32]; 8]>; POSITIONS]> = SmallVec::new();
+        let mut choices: SmallVec<SmallVec<&[u32], 8>, POSITIONS> = SmallVec::new();
         for (position, families) in families.iter().enumerate().take(required.len()).skip(1) {
             // Unrelated families of types still meet in `Type{Union{}}`.
             if families.iter().any(|it| matches!(it, Family::Types(_)))
@@ -243,7 +243,7 @@ impl Index {
         }
         choices.sort_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
         let (fewest, others) = choices.split_first()?;
-        let mut found: SmallVec<[u32; 32]> = fewest.iter().copied().flatten().copied().collect();
+        let mut found: SmallVec<u32, 32> = fewest.iter().copied().flatten().copied().collect();
         found.sort_unstable();
         found.dedup();
         found.retain(|at| others.iter().all(|lists| lists.iter().any(|list| list.binary_search(at).is_ok())));

@@ -52,7 +52,7 @@ impl Machine<'_> {
     fn builtin_in_world(&mut self, builtin: Builtin, arguments: &[Value]) -> Flow<Value> {
         match (builtin, arguments) {
             (Builtin::ApplyIterate, &[iterate, function, ref collections @ ..]) => {
-                let mut call = Values::from_slice(&[function]);
+                let mut call = Values::from([function]);
                 for &collection in collections {
                     self.splat(iterate, collection, &mut call)?;
                 }
@@ -109,7 +109,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn intrinsic(&mut self, intrinsic: Intrinsic, arguments: &[Value]) -> Flow<Value> {
-        let mut operands = SmallVec::<[Scalar; 3]>::new();
+        let mut operands = SmallVec::<Scalar, 3>::new();
         for &argument in arguments {
             let is_target = operands.is_empty() && intrinsic.is_conversion();
             operands.push(match argument {

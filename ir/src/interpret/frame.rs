@@ -16,7 +16,7 @@ pub(super) struct Frame<'c> {
     slots: usize,
     results: usize,
     /// The handlers of the exception regions that are open, innermost last.
-    handlers: SmallVec<[u32; 4]>,
+    handlers: SmallVec<u32, 4>,
     /// The `Upsilon`s that have run, latest last.
     upsilons: Vec<u32>,
 }

@@ -40,7 +40,7 @@ pub(super) enum Value {
     },
 }
 
-pub(super) type Values = SmallVec<[Value; 6]>;
+pub(super) type Values = SmallVec<Value, 6>;
 
 /// An object on the interpreter's heap: a struct's fields, the elements of a memory or `SimpleVector`, or a
 /// string's bytes. A mutable object's identity is its `start`.

@@ -36,7 +36,7 @@ impl Intrinsic {
     /// The result, if it is the same on every machine. A conversion's type is passed as a value of that type.
     pub(crate) fn compute(self, universe: &Universe, operands: &[Scalar]) -> Option<Computed> {
         let rule = self.rule();
-        let types: SmallVec<[Term; 3]> = operands.iter().map(|operand| operand.ty).collect();
+        let types: SmallVec<Term, 3> = operands.iter().map(|operand| operand.ty).collect();
         match rule.validity(universe, &types) {
             Validity::Valid => {}
             Validity::Invalid => return Some(Computed::Invalid),

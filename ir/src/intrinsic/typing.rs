@@ -104,7 +104,7 @@ fn instance_bound(universe: &Universe, ty: Term) -> Term {
 impl Rule {
     /// The arguments' types, with a conversion's first replaced by the type that it converts to.
     fn operand_types(self, universe: &Universe, argument_types: &[Term]) -> Terms {
-        let mut types = Terms::from_slice(argument_types);
+        let mut types = Terms::from(argument_types);
         if let (Rule::Convert(_), Some(first)) = (self, types.first_mut()) {
             *first = instance_bound(universe, *first);
         }

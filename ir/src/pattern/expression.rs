@@ -81,7 +81,7 @@ pub fn substitute(body: &Body, old: Operand, new: Operand) -> Body {
 #[derive(Default)]
 pub(super) struct Numbering {
     known: FxHashMap<u32, Operand>,
-    first: FxHashMap<(Op, SmallVec<[Operand; 4]>), u32>,
+    first: FxHashMap<(Op, SmallVec<Operand, 4>), u32>,
 }
 
 impl Numbering {

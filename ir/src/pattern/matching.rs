@@ -19,9 +19,9 @@ pub struct Value {
 #[derive(Clone, Debug, Default)]
 pub struct Match {
     /// One for each hole.
-    pub bindings: SmallVec<[Value; 4]>,
+    pub bindings: SmallVec<Value, 4>,
     /// Those that the pattern's own instructions matched, each before its operands.
-    pub instructions: SmallVec<[u32; 4]>,
+    pub instructions: SmallVec<u32, 4>,
 }
 
 pub struct Matcher<'a> {

@@ -28,7 +28,7 @@ impl Term {
     }
 }
 
-pub type Terms = SmallVec<[Term; 4]>;
+pub type Terms = SmallVec<Term, 4>;
 
 /// A type variable's name and bounds. The name is a symbol and has no effect on subtyping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

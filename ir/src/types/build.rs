@@ -23,7 +23,7 @@ impl Universe {
 
     /// `Tuple{elements...}`, of which the last may be a `Vararg`. It is `Union{}` if an element is.
     pub fn tuple_type(&self, elements: &[Term]) -> Term {
-        let mut parameters = Terms::from_slice(elements);
+        let mut parameters = Terms::from(elements);
         if let Some(&Node::Vararg { element, count }) = elements.last().map(|&last| &self[last]) {
             parameters.pop();
             let element = if element == Term::UNDEFINED { Term::ANY } else { element };

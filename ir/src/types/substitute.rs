@@ -58,7 +58,7 @@ impl Universe {
     }
 
     /// Takes off the outer `Where`s: their variables, outermost first, and the body inside their scope.
-    pub fn unwrap(&self, mut ty: Term) -> (SmallVec<[Variable; 4]>, Term) {
+    pub fn unwrap(&self, mut ty: Term) -> (SmallVec<Variable, 4>, Term) {
         let mut variables = SmallVec::new();
         while let Node::Where { variable, body } = self[ty] {
             variables.push(variable);

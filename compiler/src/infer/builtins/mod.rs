@@ -160,7 +160,7 @@ impl Run<'_> {
         if arguments.last().is_some_and(|&last| lattice.as_repeated(last).is_some()) {
             return Outcome::UNKNOWN;
         }
-        let constants: SmallVec<[Option<Term>; 4]> = arguments.iter().map(|it| it.constant()).collect();
+        let constants: SmallVec<Option<Term>, 4> = arguments.iter().map(|it| it.constant()).collect();
         if let Some(values) = constants.iter().copied().collect::<Option<Terms>>() {
             match intrinsic.evaluate(universe, &values) {
                 Evaluation::Value(value) => return Outcome::total(Fact::Constant(value)),

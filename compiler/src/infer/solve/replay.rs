@@ -43,7 +43,7 @@ enum Stop {
 struct Reread {
     reads: Vec<Reading>,
     /// The methods that have another body here.
-    replaced: SmallVec<[(MethodId, MethodId); 2]>,
+    replaced: SmallVec<(MethodId, MethodId), 2>,
     /// The answers that it had, and that the client has yet to give for this world.
     needs: Vec<Need>,
 }

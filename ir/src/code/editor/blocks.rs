@@ -93,11 +93,11 @@ impl<O: Observer> Editor<O> {
     fn prune_phis(&mut self, block: BlockSpan) {
         let mut id = self.next(block.label);
         let end = self.after_phis(block.label);
-        let mut narrowing = SmallVec::<[u32; 4]>::new();
+        let mut narrowing = SmallVec::<u32, 4>::new();
         while id != end {
             let instruction = *self.instruction(id);
-            let operands = SmallVec::<[Operand; 8]>::from_slice(self.operands(id));
-            let mut kept = SmallVec::<[Operand; 8]>::new();
+            let operands = SmallVec::<Operand, 8>::from(self.operands(id));
+            let mut kept = SmallVec::<Operand, 8>::new();
             let (mut edges, mut only, mut several) = (0, None, false);
             if instruction.op == Op::PhiC {
                 kept.extend(operands.iter().copied().filter(|&upsilon| upsilon != Operand::UNDEFINED));
@@ -107,7 +107,7 @@ impl<O: Observer> Editor<O> {
                 let (Operand::Block(from), value) = (pair[0], pair[1]) else { continue };
                 let count = self.targets(from).filter(|&target| target == block.label).count() as u32;
                 if self.entries[from as usize].state == State::Live && count > 0 && value != Operand::UNDEFINED {
-                    kept.extend_from_slice(pair);
+                    kept.extend(pair);
                     edges += count;
                     several |= value != Operand::Result(id) && *only.get_or_insert(value) != value;
                 }

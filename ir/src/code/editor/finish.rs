@@ -101,7 +101,7 @@ impl<O: Observer> Editor<O> {
         let is_new = |&site: &u32| site != 0 && numbers[site as usize] == 0;
         if is_new(&origin.site) {
             let outer = |&site: &u32| Some(self.sites[site as usize - 1].call.site).filter(is_new);
-            let new: SmallVec<[u32; 16]> = std::iter::successors(Some(origin.site), outer).collect();
+            let new: SmallVec<u32, 16> = std::iter::successors(Some(origin.site), outer).collect();
             for number in new.into_iter().rev() {
                 let site = self.sites[number as usize - 1];
                 kept.push(Site { call: Origin { site: numbers[site.call.site as usize], ..site.call }, ..site });

@@ -184,7 +184,7 @@ impl<O: Observer> Editor<O> {
     /// Erases an instruction and replaces its [results](Nodes::results) by `values`, pairwise. Results past the last
     /// value become undefined.
     pub fn replace_results(&mut self, id: u32, values: &[Operand]) {
-        let results: smallvec::SmallVec<[u32; 4]> = self.results(id).collect();
+        let results: smallvec::SmallVec<u32, 4> = self.results(id).collect();
         for (at, result) in results.into_iter().enumerate() {
             self.replace(result, values.get(at).copied().unwrap_or(Operand::UNDEFINED));
         }

@@ -39,7 +39,7 @@ impl<O: Observer> Editor<O> {
             },
             |instruction| Instruction { origin: moved(instruction.origin), ..instruction },
         );
-        let mut returns = SmallVec::<[u32; 4]>::new();
+        let mut returns = SmallVec::<u32, 4>::new();
         for (id, instruction) in (first..).zip(body.instructions()) {
             match (instruction.op, bounds_check) {
                 (Op::Return, _) => returns.push(id),
@@ -67,7 +67,7 @@ impl<O: Observer> Editor<O> {
     fn join_returns(&mut self, call: u32, returns: &[u32]) -> Operand {
         let after = self.new_label();
         self.place(after, call);
-        let mut edges = SmallVec::<[Operand; 8]>::new();
+        let mut edges = SmallVec::<Operand, 8>::new();
         for &id in returns {
             edges.extend([Operand::Block(id), self.raw_operands(id)[0]]);
             self.rewrite(id, Instruction::new(Op::Goto, self.instruction(id).origin), [Operand::Block(after)]);

@@ -64,7 +64,7 @@ impl<O: Observer> Editor<O> {
     }
 
     /// The instructions that use the result of `id`, each once, oldest first.
-    pub fn users(&mut self, id: u32) -> SmallVec<[u32; 4]> {
+    pub fn users(&mut self, id: u32) -> SmallVec<u32, 4> {
         self.track_uses();
         self.tracked_users(id)
     }
@@ -77,7 +77,7 @@ impl<O: Observer> Editor<O> {
     }
 
     /// Empty unless uses are tracked.
-    pub(super) fn tracked_users(&mut self, id: u32) -> SmallVec<[u32; 4]> {
+    pub(super) fn tracked_users(&mut self, id: u32) -> SmallVec<u32, 4> {
         let mut users = SmallVec::new();
         if let Some(uses) = self.tracked() {
             let (uses, nodes) = uses;

@@ -212,7 +212,7 @@ impl<'a> Lowering<'a> {
     pub(in crate::text) fn signature(&mut self, expr: &'a Expr<'a>) -> Result<Term> {
         let signature = self.under_where(expr, |lowering, call| {
             let Form::Call(callee, arguments) = &call.form else { return lowering.term(call) };
-            let mut parameters = Terms::from_elem(lowering.callee_type(callee)?, 1);
+            let mut parameters = Terms::from([lowering.callee_type(callee)?]);
             for argument in arguments {
                 parameters.push(match &argument.form {
                     Form::Typed(_, ty) => lowering.element(ty)?,

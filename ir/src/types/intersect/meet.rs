@@ -3,7 +3,7 @@
 //! Each member of a union may constrain the unknowns differently, so a step gives a list of outcomes. Past a limit
 //! on their number, or on depth, a step gives its first operand unchanged, which is always large enough.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::unknowns::Unknowns;
 use crate::{Node, Term, Terms, TupleShape, TypeName, Universe};
@@ -12,7 +12,7 @@ const OUTCOME_LIMIT: usize = 24;
 const DEPTH_LIMIT: u32 = 24;
 
 /// The values in a type, when the unknowns are as given.
-type Outcomes<'u> = SmallVec<[(Unknowns<'u>, Term); 1]>;
+type Outcomes<'u> = SmallVec<(Unknowns<'u>, Term), 1>;
 
 /// The intersection of two closed types that are not unions.
 pub(super) fn intersect(universe: &Universe, a: Term, b: Term) -> Term {
@@ -26,7 +26,7 @@ impl<'u> Unknowns<'u> {
     }
 
     fn giving_if(self, possible: bool, ty: Term) -> Outcomes<'u> {
-        if possible { smallvec![(self, ty)] } else { Outcomes::new() }
+        if possible { Outcomes::from([(self, ty)]) } else { Outcomes::new() }
     }
 
     fn meet(self, x: Term, y: Term, depth: u32) -> Outcomes<'u> {
@@ -162,7 +162,7 @@ impl<'u> Unknowns<'u> {
             return Outcomes::new();
         }
         let length = left.fixed.len().max(right.fixed.len());
-        let mut pairs: SmallVec<[(usize, Term, Term); 8]> =
+        let mut pairs: SmallVec<(usize, Term, Term), 8> =
             (0..length).filter_map(|at| Some((at, left.element(at)?, right.element(at)?))).collect();
         let first: Terms = pairs.iter().map(|&(_, x, _)| x).collect();
         // Parameters go first: they give values to unknowns that other elements only bound.

@@ -114,7 +114,7 @@ impl<'u> Solver<'u> {
             if left.iter().all(|&member| universe.summary(member).exact) {
                 return false;
             }
-            left = Terms::from_elem(universe.union_of_distinct(&left), 1);
+            left = Terms::from([universe.union_of_distinct(&left)]);
         }
         self.equal_parts((x.0, &left), (y.0, &right), place.reaching(Reach::SomeCalls), next)
     }

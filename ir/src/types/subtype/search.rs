@@ -163,7 +163,7 @@ impl<'u> Solver<'u> {
     fn right_union(&mut self, x: Scoped, y: Scoped, members: &[Term], place: Place<'_>, next: Next<'_, 'u>) -> bool {
         let universe = self.universe;
         // Members without variables come first, since they leave the variables undefined, and bare variables last.
-        let mut members = Terms::from_slice(members);
+        let mut members = Terms::from(members);
         members.sort_by_key(|&member| (universe.summary(member).loose > 0, universe.is_variable(member)));
         let uniform = place.reach == Reach::EveryCall && (place.depth > 0 || universe.is_dispatch_leaf(x.term));
         let inner = Place { chosen: true, ..place }.reaching(if uniform { Reach::EveryCall } else { Reach::SomeCalls });

@@ -92,11 +92,11 @@ pub(super) struct Checkpoint {
 
 pub(super) struct Solver<'u> {
     pub universe: &'u Universe,
-    variables: SmallVec<[Opened; 12]>,
+    variables: SmallVec<Opened, 12>,
     /// Each with the index of the one before it on the same side of the same variable.
-    constraints: SmallVec<[(Scoped, u32); 16]>,
+    constraints: SmallVec<(Scoped, u32), 16>,
     /// Facts as they were before each change.
-    trail: SmallVec<[(Id, Facts); 24]>,
+    trail: SmallVec<(Id, Facts), 24>,
     steps: u32,
 }
 
@@ -191,7 +191,7 @@ impl<'u> Solver<'u> {
     }
 
     /// A variable's declared bound on one side, unless that says nothing, and then its constraints in order.
-    pub fn bounds(&self, id: Id, side: Side) -> SmallVec<[Scoped; 4]> {
+    pub fn bounds(&self, id: Id, side: Side) -> SmallVec<Scoped, 4> {
         let trivial = if side == Side::Lower { Term::BOTTOM } else { Term::ANY };
         let mut bounds = SmallVec::new();
         let mut at = self.get(id).facts.latest[side as usize];
