@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use inferry_ir::{Digest, Flags, Source, Term};
+use inferry_ir::{Digest, Digester, Flags, Source, Term, Universe};
 
-use crate::{Context, Scouting, World};
+use crate::{Context, Need, Scouting, World};
 
 #[derive(Clone, Copy)]
 pub struct Job<'a> {
@@ -49,21 +49,35 @@ pub enum Goal {
     Code,
 }
 
-/// The answers that clients have given, by the id of the need. Once an id has an answer, it must keep that one.
+/// The client's answers to needs. Within one job a need keeps its answer.
 pub trait Answers: Sync {
     /// Must not block: an answer that is not at hand is reported as a need.
-    fn get(&self, id: Digest) -> Option<Answer>;
+    fn get(&self, need: Need) -> Option<Answer>;
+
+    /// Whether these are the answers that all such jobs of the compiler have. Only then may a later job trust this
+    /// one's finding that an instance holds.
+    fn are_shared(&self) -> bool;
 }
 
 /// No answers at all.
 impl Answers for () {
-    fn get(&self, _: Digest) -> Option<Answer> {
+    fn get(&self, _: Need) -> Option<Answer> {
         None
+    }
+
+    fn are_shared(&self) -> bool {
+        true
     }
 }
 
 #[derive(Clone, Debug)]
-pub enum Answer {
+pub struct Answer {
+    pub(crate) content: AnswerContent,
+    digest: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub enum AnswerContent {
     /// A generated method's body, which must have been verified.
     Body {
         source: Arc<Source>,
@@ -73,4 +87,33 @@ pub enum Answer {
     },
     Value(Term),
     Failed,
+}
+
+impl Answer {
+    pub fn new(universe: &Universe, content: AnswerContent) -> Self {
+        let mut digester = Digester::new("answer");
+        match &content {
+            AnswerContent::Body { source, argument_count, vararg, flags } => {
+                digester.number((*argument_count).into()).number((*vararg).into()).number(flags.bits().into());
+                source.body.digest_into(universe, &mut digester);
+            }
+            AnswerContent::Value(value) => _ = digester.digest(universe.digest(*value)),
+            AnswerContent::Failed => {}
+        }
+        Self { content, digest: digester.finish() }
+    }
+
+    /// The same in every process. It covers no location.
+    pub fn digest(&self) -> Digest {
+        self.digest
+    }
+}
+
+/// A generated body that a result depends on. Another process's generator may give another one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Assumption {
+    /// A `Node::Instance`.
+    pub question: Term,
+    /// The [`Answer::digest`].
+    pub answer: Digest,
 }

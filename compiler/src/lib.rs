@@ -32,7 +32,7 @@ pub use context::{BoundsChecks, Context};
 pub use error::{Error, Need};
 pub use explain::{Finding, Verdict};
 pub use inferry_ir::Place;
-pub use job::{Answer, Answers, Goal, Job, Limits};
+pub use job::{Answer, AnswerContent, Answers, Assumption, Goal, Job, Limits};
 pub use run::Stage;
 pub use scout::{Scouting, Trail};
 pub use search::{Condition, Frame, Hit, Reach, Scan, Search, Test, is_abstract};
@@ -62,8 +62,8 @@ pub struct Compiler {
     lattice: Lattice,
     contexts: Contexts,
     methods: Methods,
-    /// The answers that have been used, by question and the world that decides its meaning.
-    received: DashMap<(Term, Digest), Received, FxBuildHasher>,
+    /// The answers that have been used, by the need's id and the answer's digest.
+    received: DashMap<(Digest, Digest), Received, FxBuildHasher>,
     dispatcher: Dispatcher,
     cache: Cache,
     limits: Limits,

@@ -51,9 +51,10 @@ impl Session {
     /// It takes its turn in the ledger's queue, which bounds the work and keeps it to one thread.
     pub(crate) fn audit_later(&self, wanted: &MethodInstance, served: Arc<Placed>) {
         let (engine, world, context) = (self.engine.clone(), self.world.clone(), self.context.clone());
-        let ((offered, fetched, files), account) = (Default::default(), Account::new(engine.clone(), Call::default()));
+        let ((fetched, files), account) = (Default::default(), Account::new(engine.clone(), Call::default()));
+        let answers = self.answers.clone();
         let (session, wanted) =
-            (Self { engine, world, context, account, offered, fetched, files, ..*self }, wanted.clone());
+            (Self { engine, world, context, account, answers, fetched, files, ..*self }, wanted.clone());
         self.engine.ledger.defer(move |_| session.audit(&wanted, &served));
     }
 
@@ -63,7 +64,7 @@ impl Session {
         let describe = |instance: &CodeInstance, age: u32| format!("instance {} from age {age}", instance.id);
         let fresh = match self.with_answers(|| blank.compile(&job, wanted, self.goal(), &mut Statistics::default())) {
             Ok(compiled) => {
-                let instance = CodeInstance::new(universe, self.key(wanted), wanted, &compiled);
+                let instance = CodeInstance::new(&blank, self.key(wanted), wanted, &compiled);
                 describe(&instance, blank.first_age(&self.world, wanted, compiled.handle()))
             }
             // An answer has been evicted, or a limit was met that the cache had helped to avoid.

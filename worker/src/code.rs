@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use inferry_compiler::{Compiled, MethodInstance, Read, VERSION, World};
+use inferry_compiler::{Assumption, Compiled, Compiler, MethodInstance, Read, VERSION, World};
 use inferry_ir::{Body, Digest, Digester, Flags, Instruction, Node, Operand, Origin, StaticParameter, Term, Universe};
 use inferry_proto::{TermList, TermWriter, read_flags, v1};
 use inferry_store::{InstanceKey, Packed};
@@ -31,10 +31,12 @@ pub(crate) struct CodeInstance {
     pub(crate) effects: Flags,
     pub(crate) body: Option<Body>,
     pub(crate) remarks: Vec<(Origin, String)>,
+    pub(crate) assumptions: Vec<Assumption>,
 }
 
 impl CodeInstance {
-    pub(crate) fn new(universe: &Universe, key: InstanceKey, wanted: &MethodInstance, compiled: &Compiled) -> Self {
+    pub(crate) fn new(compiler: &Compiler, key: InstanceKey, wanted: &MethodInstance, compiled: &Compiled) -> Self {
+        let universe = compiler.universe();
         Self {
             id: Digest::default(),
             key,
@@ -45,6 +47,7 @@ impl CodeInstance {
             effects: compiled.effects,
             body: compiled.body.clone(),
             remarks: compiled.remarks.iter().map(|remark| (remark.origin, remark.message.to_owned())).collect(),
+            assumptions: compiler.assumptions(compiled),
         }
         .identified(universe)
     }
@@ -63,6 +66,9 @@ impl CodeInstance {
         if let Some(body) = &self.body {
             body.digest_into(universe, &mut digester);
         }
+        for assumption in &self.assumptions {
+            digester.digest(universe.digest(assumption.question)).digest(assumption.answer);
+        }
         Self { id: digester.finish(), ..self }
     }
 
@@ -71,17 +77,18 @@ impl CodeInstance {
         let body = self.body.as_ref().map_or(0, |body| {
             size_of_val::<[Instruction]>(body.instructions()) + size_of_val::<[Operand]>(body.all_operands())
         });
-        size_of::<Self>() + 2 * body + 100 * self.remarks.len()
+        size_of::<Self>() + 2 * body + 100 * self.remarks.len() + size_of_val(&self.assumptions[..])
     }
 
     pub(crate) fn present(
         &self,
-        universe: &Universe,
+        compiler: &Compiler,
         world: &World,
         first_age: u32,
         output: v1::Output,
         cache: v1::CacheOutcome,
     ) -> Result<v1::Instance> {
+        let universe = compiler.universe();
         let mut instance = v1::Instance {
             id: self.id.to_string(),
             method_instance: self.key.method_instance.to_string(),
@@ -95,7 +102,11 @@ impl CodeInstance {
         } else {
             let body = self.body.as_ref().filter(|_| output == v1::Output::Code);
             let code = self.write(TermWriter::new(universe, world), body);
-            instance.code = Some(code.map_err(|error| Reason::Internal.because(error))?);
+            let mut code = code.map_err(|error| Reason::Internal.because(error))?;
+            for (wire, assumption) in code.assumptions.iter_mut().zip(&self.assumptions) {
+                wire.need = compiler.need(world, assumption.question).id.to_string();
+            }
+            instance.code = Some(code);
         }
         Ok(instance)
     }
@@ -126,6 +137,15 @@ impl CodeInstance {
             effects: self.effects.bits().into(),
             body: body.map(|body| terms.write_body(body)).transpose()?,
             remarks: self.remarks.iter().map(remark).collect(),
+            assumptions: (self.assumptions.iter())
+                .map(|&Assumption { question, answer }| {
+                    Ok(v1::Assumption {
+                        need: String::new(),
+                        question: terms.write(question)?,
+                        answer: answer.0.into(),
+                    })
+                })
+                .collect::<Converted<_>>()?,
             terms: terms.finish(),
         })
     }
@@ -137,6 +157,11 @@ impl CodeInstance {
             None => Ok(StaticParameter::Within { lower: terms.get(lower)?, upper: terms.get(upper)?, always_defined }),
         };
         let remark = |v1::Remark { site, statement, message }| (Origin { site, statement }, message);
+        // A digest of another length gives another id, and is refused for that.
+        let assumption = |wire: &v1::Assumption| {
+            let answer = Digest(wire.answer[..].try_into().unwrap_or_default());
+            Ok(Assumption { question: terms.get(wire.question)?, answer })
+        };
         let instance = Self {
             id: Digest::default(),
             key,
@@ -147,6 +172,7 @@ impl CodeInstance {
             effects: read_flags(code.effects)?,
             body: code.body.map(|body| terms.read_body(&body)).transpose()?.map(|source| source.body),
             remarks: code.remarks.into_iter().map(remark).collect(),
+            assumptions: code.assumptions.iter().map(assumption).collect::<Converted<_>>()?,
         };
         Ok(instance.identified(universe))
     }

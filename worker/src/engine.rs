@@ -11,7 +11,7 @@ use inferry_ir::{Digest, Universe};
 use moka::{policy::EvictionPolicy, sync::Cache};
 
 use crate::{
-    Settings, answers::KnownAnswers, audit::Audit, code::CodeInstance, instances::Placed, ledger::Ledger, sil,
+    Settings, answers::SharedAnswers, audit::Audit, code::CodeInstance, instances::Placed, ledger::Ledger, sil,
     stored::Prefetched, worlds::Linked,
 };
 
@@ -32,7 +32,7 @@ pub(crate) struct Engine {
     pub(crate) prefetched: Cache<Digest, Arc<Prefetched>>,
     /// Functions of SIL, by their keys.
     pub(crate) functions: Cache<Digest, Arc<inferry_sil::Entry>>,
-    pub(crate) answers: KnownAnswers,
+    pub(crate) answers: SharedAnswers,
     /// The encoded size of the modules and answers that were taken in, which the compiler does not count.
     absorbed: AtomicUsize,
 }
@@ -60,7 +60,7 @@ impl Engine {
             compiled: weighed_cache(share, CodeInstance::size),
             prefetched: weighed_cache(share, Prefetched::size),
             functions: weighed_cache(share, sil::size_of_entry),
-            answers: KnownAnswers::default(),
+            answers: SharedAnswers::default(),
             absorbed: AtomicUsize::new(0),
         }
     }

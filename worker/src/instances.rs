@@ -30,10 +30,12 @@ impl Session {
         let (engine, key, mut entry) = (&self.engine, self.key(wanted), Entry::start());
         let place = (self.world.id(), key.digest);
         let found = match engine.instances.get(&place) {
-            Some(placed) => Ok((placed, Source::Memory)),
-            None => self.find(&self.job(cancelled), wanted, key, &mut entry.statistics).map(|(placed, source)| {
+            Some(placed) if self.answers.agrees_with(&placed.instance.assumptions)? => Ok((placed, Source::Memory)),
+            _ => self.find(&self.job(cancelled), wanted, key, &mut entry.statistics).map(|(placed, source)| {
                 let placed = Arc::new(placed);
-                engine.instances.insert(place, placed.clone());
+                if !self.answers.diverges() {
+                    engine.instances.insert(place, placed.clone());
+                }
                 (placed, source)
             }),
         };
@@ -51,7 +53,7 @@ impl Session {
         if engine.audit.draw() {
             self.audit_later(wanted, placed.clone());
         }
-        Ok(placed.instance.present(engine.universe(), &self.world, placed.first_age, self.output, source.outcome())?)
+        Ok(placed.instance.present(&engine.compiler, &self.world, placed.first_age, self.output, source.outcome())?)
     }
 
     fn record(&self, entry: Entry, wanted: &MethodInstance) {
@@ -89,7 +91,7 @@ impl Session {
             Err(cause) => cause,
         };
         let compiled = self.with_answers(|| self.compile_scouted(job, wanted, self.goal(), statistics))?;
-        let instance = Arc::new(CodeInstance::new(engine.universe(), key, wanted, &compiled));
+        let instance = Arc::new(CodeInstance::new(compiler, key, wanted, &compiled));
         engine.compiled.insert((key.digest, compiled.handle()), instance.clone());
         let placed = Placed { instance, first_age: compiler.first_age(&self.world, wanted, compiled.handle()) };
         self.save_later(&placed, compiled);
@@ -97,7 +99,7 @@ impl Session {
     }
 
     pub(crate) fn job<'a>(&'a self, cancelled: &'a AtomicBool) -> Job<'a> {
-        Job::new(&self.world, &self.context, &self.engine.answers, cancelled)
+        Job::new(&self.world, &self.context, &*self.answers, cancelled)
     }
 
     pub(crate) fn goal(&self) -> Goal {
@@ -140,11 +142,14 @@ impl Session {
 
     pub(crate) fn save_validity_later(&self, placed: &Placed) {
         let validity = self.validity(placed);
-        self.engine.ledger.defer(move |findings| findings.validities.push(validity));
+        if !self.answers.diverges() {
+            self.engine.ledger.defer(move |findings| findings.validities.push(validity));
+        }
     }
 
     fn save_later(&self, placed: &Placed, compiled: Compiled) {
         let (engine, instance, validity) = (self.engine.clone(), placed.instance.clone(), self.validity(placed));
+        let holds_for_all = !self.answers.diverges();
         self.engine.ledger.defer(move |findings| {
             let (universe, id, key, world) = (engine.universe(), instance.id, instance.key, validity.world);
             // Code that has no wire form can be printed but not stored. Without its reads it serves this world only.
@@ -153,7 +158,7 @@ impl Session {
             let (specialization, compiler) = (universe.digest(instance.instance), PRODUCER.clone());
             findings.instances.push(InstanceRow { id, key, specialization, first_world: world, compiler, code });
             findings.reads.extend(reads.map(|reads| ReadsRow { instance: id, world, reads }));
-            findings.validities.push(validity);
+            findings.validities.extend(holds_for_all.then_some(validity));
         });
     }
 }

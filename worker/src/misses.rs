@@ -45,7 +45,7 @@ impl Session {
         }
         let compiled = self.run_compiler(job, wanted, self.goal())?;
         let (id, removals) =
-            (CodeInstance::new(universe, key, wanted, &compiled).id, wait(store.removals(key.digest))?);
+            (CodeInstance::new(&self.engine.compiler, key, wanted, &compiled).id, wait(store.removals(key.digest))?);
         if let Some(&(_, cause)) = removals.iter().find(|removal| removal.0 == id) {
             return alone(removed(cause));
         }

@@ -31,10 +31,10 @@ impl Session {
         let Ending(trail) = &Ending(Arc::default());
         let call_scout = || {
             let (engine, world, context) = (self.engine.clone(), self.world.clone(), self.context.clone());
-            let trail = trail.clone();
+            let (trail, answers) = (trail.clone(), self.answers.clone());
             tokio::task::spawn_blocking(move || {
                 let never = AtomicBool::new(false);
-                let job = Job::new(&world, &context, &engine.answers, &never);
+                let job = Job::new(&world, &context, &*answers, &never);
                 engine.compiler.scout(&job, &trail, || engine.ledger.metrics.load.has_spare_cores());
             });
         };

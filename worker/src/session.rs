@@ -9,11 +9,12 @@ use inferry_proto::{
     v1::{self, signature::Form},
 };
 use parking_lot::Mutex;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::{
     Call, Error, Reason, Settings,
     account::Account,
+    answers::{self, RequestAnswers},
     engine::Engine,
     error::Result,
     modules::Module,
@@ -35,8 +36,7 @@ pub(crate) struct Session {
     pub(crate) context_digest: Digest,
     pub(crate) output: v1::Output,
     pub(crate) account: Account,
-    /// The request's answers whose needs have not come up yet.
-    pub(crate) offered: FxHashMap<Digest, v1::Answer>,
+    pub(crate) answers: Arc<RequestAnswers>,
     /// For a batch, the stored instances of the signatures that are next.
     pub(crate) fetched: Mutex<Option<Arc<Prefetched>>>,
     /// The request's source files, for errors to quote.
@@ -101,7 +101,8 @@ impl Engine {
                 .collect(),
         };
         check_length(targets.len(), self.settings)?;
-        let session = self.session(&reader, request.context, output, request.answers, call)?;
+        let answers = RequestAnswers::new(self.clone(), world.clone(), request.answers, request.own_bodies_only)?;
+        let session = self.session(&reader, request.context, output, answers, call)?;
         Ok((Session { files, ..session }, targets))
     }
 
@@ -112,11 +113,13 @@ impl Engine {
     ) -> Result<(Session, Vec<Item>)> {
         let world = in_store("store.world", &call.trace, || self.world_or_prelude(&request.world))?;
         let reader = Reader::new(self.universe(), &world, &request.terms)?;
-        let session = self.session(&reader, request.context, output_of(request.output)?, request.answers, call)?;
+        let answered = answers::digest(&request.answers);
+        let answers = RequestAnswers::new(self.clone(), world.clone(), request.answers, false)?;
+        let session = self.session(&reader, request.context, output_of(request.output)?, answers, call)?;
         let item = |signature| {
             let signature = reader.signature(signature)?;
             let mut digester = Digester::new("batch item");
-            digester.digest(world.id()).digest(session.context_digest).number(session.output as u64);
+            digester.digest(world.id()).digest(answered).digest(session.context_digest).number(session.output as u64);
             let key = digester.digest(self.universe().digest(signature)).finish();
             Ok((key, Target { signature, method: None, location: None }))
         };
@@ -133,23 +136,21 @@ impl Engine {
         reader: &Reader,
         context: Option<v1::Context>,
         output: v1::Output,
-        answers: Vec<v1::Answer>,
+        answers: RequestAnswers,
         call: Call,
     ) -> Result<Session> {
         let context = reader.context(&context.unwrap_or_default())?;
-        let mut session = Session {
+        Ok(Session {
             engine: self.clone(),
             world: reader.world.clone(),
             context_digest: context.digest(self.universe()),
             context: Arc::new(context),
             output,
             account: Account::new(self.clone(), call),
-            offered: FxHashMap::default(),
+            answers: Arc::new(answers),
             fetched: Mutex::default(),
             files: Vec::new(),
-        };
-        session.offer(answers)?;
-        Ok(session)
+        })
     }
 }
 

@@ -89,6 +89,9 @@ impl Session {
                 cause = Source::Damaged;
                 continue;
             };
+            if !self.answers.agrees_with(&instance.assumptions)? {
+                continue;
+            }
             let placed = Placed { instance: Arc::new(instance), first_age };
             if matches!(candidate.grounds, Grounds::Reads { .. }) {
                 self.save_validity_later(&placed);
@@ -150,7 +153,7 @@ impl Engine {
             self.discard_damaged(id);
             return Err(unknown("was damaged"));
         };
-        let instance = instance.present(self.universe(), &world, first_age, output, CacheOutcome::Database)?;
+        let instance = instance.present(&self.compiler, &world, first_age, output, CacheOutcome::Database)?;
         Ok(v1::GetInstanceResponse { world: Some(describe(&world)), instance: Some(instance) })
     }
 }

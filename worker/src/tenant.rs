@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use crate::{
-    Call, Settings, Shared, answers, audit::Audit, engine::Engine, error::Result, flights::Flights, ledger::Ledger,
+    Call, Settings, Shared, audit::Audit, engine::Engine, error::Result, flights::Flights, ledger::Ledger,
     metrics::Source, modules, refs, session, sil, worlds,
 };
 
@@ -88,16 +88,13 @@ impl Tenant {
         if refs::is_name(&request.world) {
             request.world = refs::resolve(&self.state.ledger, &request.world).await?.to_string();
         }
-        let answers = mem::take(&mut request.answers);
         // Timings are about one request, so no other may share them.
         let nonce = if request.timings { fastrand::u64(1..) } else { 0 };
         let key = self.keyed("request").number(nonce).bytes(&request.encode_to_vec()).finish();
         if let Some(response) = self.remembered(key) {
             return Ok(response);
         }
-        let answered = answers::digest(&answers);
-        request.answers = answers;
-        self.work_out(key, answered, move |engine, cancelled| {
+        self.work_out(key, move |engine, cancelled| {
             let (changes, timings) = (request.changes, request.timings);
             let (session, targets) = engine.open_request(request, call)?;
             let mut response = session.compile(&targets, cancelled)?;
@@ -180,20 +177,17 @@ impl Tenant {
         }
     }
 
-    /// `answered` tells apart the rounds of one request.
     async fn work_out(
         &self,
         key: Digest,
-        answered: Digest,
         work: impl FnOnce(&Arc<Engine>, &AtomicBool) -> Result<v1::CompileResponse> + Send + 'static,
     ) -> Result<v1::CompileResponse> {
         let tenant = self.clone();
-        let flight =
-            self.state.flights.join(Digester::new("round").digest(key).digest(answered).finish(), async move {
-                let response = tenant.on_pool(work).await?;
-                tenant.remember(key, &response);
-                Ok(response)
-            });
+        let flight = self.state.flights.join(key, async move {
+            let response = tenant.on_pool(work).await?;
+            tenant.remember(key, &response);
+            Ok(response)
+        });
         let response = flight.await?;
         self.note_uses(&response);
         Ok(response)

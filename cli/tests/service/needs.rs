@@ -53,6 +53,34 @@ fn an_answer_is_checked_and_kept_for_other_clients(database: &Database) {
     assert!(server.compile(&world, "twice(Int8)").text.contains(")::Int8"));
 }
 
+/// Each request gets code for its own answer, from memory and from the store, and leaves the shared one as it is.
+#[test]
+fn a_request_s_own_answer_wins() {
+    let database = Database::sqlite();
+    let mut server = Server::start(&database);
+    let world = server.world("prelude", &[PROGRAM]);
+    let need = only_need(&server, &world);
+    let compile = |server: &Server, argument: Option<u32>| {
+        let mut request = request(&world, "once(Int8)", argument.map(|it| answer(&need, it)).as_slice());
+        request["output"] = "OUTPUT_CODE".into();
+        server.call::<v1::CompileResponse>("/v1/compile", &request).instances.remove(0).code.unwrap()
+    };
+    let (first, second) = (compile(&server, Some(1)), compile(&server, Some(0)));
+    assert_ne!(first.body, second.body);
+    assert_ne!(first.assumptions[0].answer, second.assumptions[0].answer);
+    assert_eq!(first.assumptions[0].need, need.id);
+    for _ in 0..2 {
+        for (argument, expected) in [(Some(0), &second), (None, &first), (Some(1), &first), (Some(0), &second)] {
+            assert_eq!(&compile(&server, argument), expected);
+        }
+        server.stop();
+        server = Server::start(&database);
+    }
+    let mut request = request(&world, "once(Int8)", &[]);
+    request["ownBodiesOnly"] = true.into();
+    assert_eq!(server.call::<v1::CompileResponse>("/v1/compile", &request).needs, [need]);
+}
+
 /// A generator may give another body when it is defined in another world, so the client is asked before any inference.
 #[test]
 fn another_load_order_costs_a_question_and_no_inference() {

@@ -101,12 +101,14 @@ pub(crate) struct Instance {
     /// Made from `typed` when it is first wanted. Most instances never need it.
     pub code: OnceLock<Box<Code>>,
     pub reads: Box<[Reading]>,
+    /// Whether it or any instance below it read an answer of the client.
+    pub reads_answers: bool,
     /// Every instance whose outcome was used, in any round of iteration, in order of first use.
     pub callees: Box<[Use]>,
     /// The part of `guards` that its own calls gave.
     pub growth: Box<[(Edge, Size)]>,
     pub guards: Option<Arc<Guards>>,
-    /// The serial of the last world that it was seen to hold in.
+    /// The serial of the last world that it was seen to hold in, with the shared answers. 0 is no world's.
     pub holds_in: AtomicU64,
     /// What is known of its ages in the last world that asked, as a packed `ages::Note`.
     pub since: AtomicU64,

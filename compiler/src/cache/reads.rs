@@ -39,7 +39,16 @@ impl Run<'_> {
     /// Whether the instance and all below it would be inferred the same in this job's world.
     #[inline]
     pub(crate) fn holds(&mut self, id: InstanceId) -> bool {
-        self.compiler.cache.get(id).holds_in.load(Ordering::Relaxed) == self.job.world.serial() || self.check(id)
+        let instance = self.compiler.cache.get(id);
+        instance.holds_in.load(Ordering::Relaxed) == self.job.world.serial()
+            && !self.is_particular(instance.reads_answers)
+            || self.check(id)
+    }
+
+    /// Whether an instance may hold for this job and not for another in the same world, or the other way round.
+    #[inline]
+    pub(crate) fn is_particular(&self, reads_answers: bool) -> bool {
+        reads_answers && !self.job.answers.are_shared()
     }
 
     fn check(&mut self, id: InstanceId) -> bool {
@@ -50,11 +59,12 @@ impl Run<'_> {
         self.checks += 1;
         let holds = instance.reads.iter().all(|&reading| self.reads_the_same(reading))
             && inferry_ir::recurse(|| instance.callees.iter().all(|callee| self.holds(callee.instance)));
-        if holds {
+        let is_marked = holds && !self.is_particular(instance.reads_answers);
+        if is_marked {
             instance.holds_in.store(self.job.world.serial(), Ordering::Relaxed);
         }
         // A compile in another world may take `holds_in` away, but a small check is as quickly made again.
-        if !holds || self.checks - before > SMALL_CHECK {
+        if !is_marked || self.checks - before > SMALL_CHECK {
             self.verdicts.insert(id, holds);
         }
         holds

@@ -150,7 +150,9 @@ impl Frame<'_, '_> {
             effects |= Effects::EFFECT_FREE;
         }
         // The allocator would leave a list that shrinks where it is.
-        self.typed.plans = self.typed.plans.drain(..).collect();
+        let mut plans = Vec::with_capacity(self.typed.plans.len());
+        plans.append(&mut self.typed.plans);
+        self.typed.plans = plans;
         optimize::assess(self.run, self.prepared, &mut self.typed);
         (Outcome::new(fact, effects | Effects::promised(self.head.flags)), Some(self.typed))
     }

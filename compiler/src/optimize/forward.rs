@@ -122,7 +122,7 @@ impl Simplifier<'_> {
         let (mut phis, mut webs) = (SmallVec::<u32, 4>::from([root]), Vec::new());
         while let Some(&phi) = phis.get(webs.len()) {
             let mut edges = SmallVec::<(Operand, Result<Operand, u32>), 4>::new();
-            for pair in SmallVec::<Operand, 8>::from(self.editor.operands(phi)).chunks_exact(2) {
+            for pair in SmallVec::<Operand, 8>::from(self.editor.operands(phi)).as_chunks::<2>().0 {
                 let answer = match self.answer(pair[1], question) {
                     Some(answer) => Ok(answer),
                     None => Err(self.as_phi(pair[1])?),

@@ -96,7 +96,12 @@ impl Machine<'_> {
 
         let mut phis = Values::new();
         for index in range.clone().take_while(|&index| body.instruction(index).op == Op::Phi) {
-            let edge = body.operands(index).chunks_exact(2).find(|edge| Some(edge[0]) == previous.map(Operand::Block));
+            let edge = body
+                .operands(index)
+                .as_chunks::<2>()
+                .0
+                .iter()
+                .find(|edge| Some(edge[0]) == previous.map(Operand::Block));
             phis.push(edge.map_or(Ok(Value::Undefined), |edge| self.read(frame, edge[1]))?);
         }
         for (index, &value) in range.clone().zip(&phis) {

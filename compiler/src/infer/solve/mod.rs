@@ -24,7 +24,7 @@ use stack::{Active, Dependence, Local};
 use super::{Callee, Run, Typed, frame};
 use crate::{
     Cost, Pass, Scouting,
-    cache::{Cache, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Use, Variant},
+    cache::{Cache, Edge, Guards, Instance, InstanceId, Key, KeyId, Outcome, Reading, Use, Variant},
     effects::Effects,
     lattice::{Fact, Lattice},
     prepare::MethodId,
@@ -255,6 +255,8 @@ impl<'a> Run<'a> {
             let mut seen = FxHashSet::default();
             active.callees.retain(|&used| seen.insert(used));
         }
+        let reads_answers = active.reads.iter().any(|reading| matches!(reading, Reading::Answer(..)))
+            || active.callees.iter().any(|callee| self.compiler.cache.get(callee.instance).reads_answers);
         let instance = Instance {
             key: id,
             outcome,
@@ -263,10 +265,11 @@ impl<'a> Run<'a> {
             typed,
             code: OnceLock::new(),
             reads: active.reads[..].into(),
+            reads_answers,
             callees: active.callees[..].into(),
             growth: active.own_guards.growth[..].into(),
             guards: Guards::combine(active.own_guards, active.inherited_guards),
-            holds_in: AtomicU64::new(self.job.world.serial()),
+            holds_in: AtomicU64::new(if self.is_particular(reads_answers) { 0 } else { self.job.world.serial() }),
             since: AtomicU64::new(0),
             shared: !is_local,
             older: None,

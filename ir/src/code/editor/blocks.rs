@@ -103,7 +103,7 @@ impl<O: Observer> Editor<O> {
                 kept.extend(operands.iter().copied().filter(|&upsilon| upsilon != Operand::UNDEFINED));
                 several = true;
             }
-            for pair in operands.chunks_exact(2).filter(|_| instruction.op == Op::Phi) {
+            for pair in operands.as_chunks::<2>().0.iter().filter(|_| instruction.op == Op::Phi) {
                 let (Operand::Block(from), value) = (pair[0], pair[1]) else { continue };
                 let count = self.targets(from).filter(|&target| target == block.label).count() as u32;
                 if self.entries[from as usize].state == State::Live && count > 0 && value != Operand::UNDEFINED {
