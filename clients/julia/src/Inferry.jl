@@ -14,8 +14,8 @@ end
 using Core: CodeInfo, MethodInstance, MethodTable, OpaqueClosure, SimpleVector, TypeMapEntry, TypeName
 using Core: Argument, EnterNode, GotoIfNot, GotoNode, NewvarNode, PhiCNode, PhiNode, PiNode, ReturnNode
 using Core: SSAValue, SlotNumber, UpsilonNode
-using FileWatching: poll_fd
-using Sockets: Sockets
+using LibCURL_jll: libcurl
+using NetworkOptions: NetworkOptions
 
 const CC = Base.Compiler
 
@@ -36,6 +36,8 @@ shown(@nospecialize(value)) = invokelatest(repr, value)::String
 
 include("wire/protobuf.jl")
 include("wire/schema.jl")
+include("wire/curl.jl")
+include("wire/waiting.jl")
 include("wire/http.jl")
 include("wire/server.jl")
 include("runtime.jl")

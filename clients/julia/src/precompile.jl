@@ -13,17 +13,12 @@ end
 
 index_system_image()
 
-# A timer's task has no name to precompile it by, so one is run.
-let socket = Sockets.TCPSocket()
-    close_after(socket, 0.0)
-    timedwait(() -> socket.status == Base.StatusClosed, CONNECT_SECONDS; pollint = 0.001)
-end
-
 for signature in (
     Tuple{typeof(sync)}, Tuple{typeof(sync_world),UInt}, Tuple{typeof(compile),Query}, Tuple{Type{Context}},
     Tuple{typeof(compile_batch),Query,Any}, Tuple{typeof(encode_context),Policy},
     Tuple{typeof(Core.kwcall),@NamedTuple{world::UInt},typeof(sync)}, Tuple{typeof(run_check),Query,Vector{Any},Bool},
     Tuple{typeof(run_query),Query,String,Bool}, Tuple{typeof(run_explain),Query,Int,Nothing},
+    Tuple{typeof(disconnect_idle!),Endpoint}, Tuple{typeof(append_reply!),Ptr{UInt8},Csize_t,Csize_t,Connection},
 )
     precompile(signature)
 end

@@ -7,7 +7,8 @@ using Inferry, Test
 include("support.jl")
 include("instrumented.jl")
 
-const FILES = filter(!in(["runtests.jl", "support.jl", "instrumented.jl"]), readdir(@__DIR__))
+# Subfolders hold the helpers and inputs of these files.
+const FILES = setdiff(filter(endswith(".jl"), readdir(@__DIR__)), ["runtests.jl", "support.jl", "instrumented.jl"])
 
 with_server() do server
     @testset "Inferry" verbose = true begin

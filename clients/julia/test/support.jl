@@ -4,12 +4,17 @@ const CC = Base.Compiler
 const PROJECT = dirname(@__DIR__)
 const REPOSITORY = dirname(dirname(PROJECT))
 
-"Runs `body(url)` with INFERRY_URL naming a new server. Its database is in `folder`, and by default empty."
-function with_server(body; address::String = "127.0.0.1:0", folder::String = mktempdir())
+"A new server's process and URL. Its database is in `folder`, and by default empty."
+function start_server(; address::String = "127.0.0.1:0", folder::String = mktempdir(), options::Cmd = ``)
     binary = get(() -> error("set INFERRY_BIN to the path of the inferry binary"), ENV, "INFERRY_BIN")
-    process = open(`$binary serve --listen $address --database sqlite://$folder/inferry.db`)
+    process = open(`$binary serve --listen $address --database sqlite://$folder/inferry.db $options`)
+    return process, String(match(r"https?://\S+", readline(process)).match)
+end
+
+"Runs `body(url)` with INFERRY_URL naming a new server."
+function with_server(body; options...)
+    process, url = start_server(; options...)
     try
-        url = match(r"http://\S+", readline(process)).match
         withenv(() -> body(url), "INFERRY_URL" => url)
     finally
         kill(process)

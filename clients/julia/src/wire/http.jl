@@ -1,143 +1,183 @@
-# Plain HTTP/1.1 over a kept connection. It exists for its latency: a compile that the server has cached is one
-# `send` and one `recv`, with no task switch. A connection serves one task at a time.
+# One HTTP exchange with the server, over a pool of kept connections. It is safe to call from many threads: each request
+# in flight has a connection of its own. It does not retry, and it does not read the bodies.
+#
+# A compile may take minutes, so a request has no time limit. Instead, while a request makes no progress, a second
+# connection checks that the server still answers.
 
-const CONNECT_SECONDS = 5.0
+const DEFAULT_URL = "http://127.0.0.1:7433"
 
-# How long a thread with no other task ready waits for the server before it goes back to Julia's event loop.
-const BLOCK_MILLISECONDS = 20
+# The server has no such route, and says so without waiting for a compile thread. Unlike a GET of `/healthz`, a POST
+# under `/v1` passes through every proxy that passes the client's other requests.
+const PROBE_ROUTE = "/v1/probe"
 
-const POLLIN, POLLOUT = Cshort(1), Cshort(4)
-
-"`buffer[start:stop-1]` has arrived and is not yet consumed."
-mutable struct Connection
-    const socket::Sockets.TCPSocket
-    const descriptor::RawFD
-    const buffer::Bytes
-    start::Int
-    stop::Int
+"The client's time limits, in seconds."
+@kwdef struct Timeouts
+    # To look up the host, connect, and finish the TLS handshake.
+    connect::Float64 = 10.0
+    # Without a sign of life from the server, before it is probed.
+    probe::Float64 = 5.0
+    # Without a sign of life, before the request fails. A proxy may delay the probe too, so this is generous.
+    silence::Float64 = 40.0
+    # From a request's first failure to its last attempt.
+    retry::Float64 = 30.0
 end
 
-close_after(socket::Sockets.TCPSocket, seconds::Float64) = Timer(_ -> close(socket), seconds)
-
-function Connection(host::String, port::Int)
-    socket = Sockets.TCPSocket()
-    deadline = close_after(socket, CONNECT_SECONDS)
-    try
-        Sockets.connect(socket, host, port)
-    finally
-        close(deadline)
-    end
-    Sockets.nagle(socket, false)
-    # libuv owns the descriptor and has made it non-blocking. It does not watch it, since no Julia read is pending.
-    return Connection(socket, Base._fd(socket), Bytes(undef, 1 << 16), 1, 1)
+"Where the server is, how to connect to it, and the connections that no request is using."
+mutable struct Endpoint
+    # It has no final slash.
+    const base_url::String
+    const timeouts::Timeouts
+    const options::CurlOptions
+    const idle::Vector{Connection}
+    # Waiting for a `ReentrantLock` would switch tasks.
+    const idle_lock::Threads.SpinLock
 end
 
-function await(connection::Connection, event::Cshort)
-    request = Ref((connection.descriptor, event, Cshort(0)))
-    patience = isempty(Base.workqueue_for(Threads.threadid())) ? BLOCK_MILLISECONDS : 0
-    ready = @ccall gc_safe = true poll(request::Ptr{Cvoid}, 1::Culong, patience::Cint)::Cint
-    ready > 0 || poll_fd(connection.descriptor; readable = event == POLLIN, writable = event == POLLOUT)
-    return nothing
+function Endpoint(url::String, timeouts::Timeouts)
+    parts = match(r"^(https?)://(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?(?:/[!-~]*)?\z"a, url)
+    part(index::Int) = String(something(parts[index], ""))
+    port = parts === nothing ? 0 : something(tryparse(Int, part(3)), 80)
+    0 < port < 65536 || throw(ArgumentError("INFERRY_URL is $(shown(url)), and should look like $DEFAULT_URL"))
+    options = CurlOptions([
+        CURLOPT.HTTP_VERSION => CURL_HTTP_VERSION_1_1,
+        CURLOPT.CONNECTTIMEOUT_MS => ceil(Int, 1000 * timeouts.connect),
+        CURLOPT.TCP_KEEPALIVE => 1,
+    ])
+    # libcurl follows the proxy variables for every host, but a proxy's loopback is not this machine's.
+    is_loopback(part(2)) && push!(options, CURLOPT.PROXY => "")
+    part(1) == "https" && add_tls_options!(options, url)
+    endpoint = Endpoint(String(rstrip(url, '/')), timeouts, options, Connection[], Threads.SpinLock())
+    return finalizer(disconnect_idle!, endpoint)
 end
 
-"The bytes that a `send` or `recv` moved, which is 0 if it should be tried again."
-function transferred(result::Int)
-    result > 0 && return result
-    result == 0 && throw(EOFError())
-    Libc.errno() in (Libc.EAGAIN, Libc.EINTR) || throw(SystemError("the connection broke"))
-    return 0
-end
+is_loopback(host::String) =
+    occursin(r"^((.+\.)?localhost\.?|127(\.\d+){1,3}|0\.0\.0\.0|\[[0:]+1?\]|\[[0:]+ffff:127(\.\d+){3}\])\z"ai, host)
 
-function send(connection::Connection, data::Bytes)
-    sent = 0
-    while true
-        sent += transferred(GC.@preserve data @ccall send(
-            connection.descriptor::RawFD, pointer(data, sent + 1)::Ptr{UInt8}, (length(data) - sent)::Csize_t, 0::Cint
-        )::Int)
-        sent == length(data) && return nothing
-        await(connection, POLLOUT)
-    end
-end
-
-"Waits for more bytes, and keeps those that are not yet consumed."
-function receive!(connection::Connection)
-    (; buffer, start, stop) = connection
-    kept = stop - start
-    kept < length(buffer) || bad_reply("has a line that is too long")
-    copyto!(buffer, 1, buffer, start, kept)
-    count = 0
-    while count == 0
-        await(connection, POLLIN)
-        free, room = pointer(buffer, kept + 1), length(buffer) - kept
-        count = GC.@preserve buffer transferred(
-            @ccall recv(connection.descriptor::RawFD, free::Ptr{UInt8}, room::Csize_t, 0::Cint)::Int)
-    end
-    connection.start, connection.stop = 1, kept + count + 1
-    return nothing
-end
-
-"The next line, without its ending. It is valid until the next read."
-function read_line!(connection::Connection)
-    while true
-        (; buffer, start, stop) = connection
-        for at in start+1:stop-1
-            buffer[at] == UInt8('\n') || continue
-            connection.start = at + 1
-            return Span(buffer, start, at - 1)
+"Applies the settings that `Downloads` and `Pkg` follow, such as `JULIA_SSL_CA_ROOTS_PATH`."
+function add_tls_options!(options::CurlOptions, url::String)
+    # Only on Windows does Julia's libcurl read the system's own store of certificates.
+    roots = Sys.iswindows() ? NetworkOptions.ca_roots() : NetworkOptions.ca_roots_path()
+    if roots !== nothing
+        for option in (isdir(roots) ? (CURLOPT.CAPATH, CURLOPT.PROXY_CAPATH) : (CURLOPT.CAINFO, CURLOPT.PROXY_CAINFO))
+            push!(options, option => roots)
         end
-        receive!(connection)
+    end
+    NetworkOptions.verify_host(url, "ssl") || push!(options, CURLOPT.SSL_VERIFYPEER => 0, CURLOPT.SSL_VERIFYHOST => 0)
+    return nothing
+end
+
+function take_connection!(endpoint::Endpoint)
+    kept = @lock endpoint.idle_lock isempty(endpoint.idle) ? nothing : pop!(endpoint.idle)
+    return kept === nothing ? Connection(endpoint.options) : kept
+end
+
+"Keeps a connection whose request was answered. Any other is closed, which also forgets the addresses that it resolved."
+function release_connection!(endpoint::Endpoint, connection::Connection, was_answered::Bool)
+    was_answered || return disconnect!(connection)
+    end_request!(connection)
+    @lock endpoint.idle_lock push!(endpoint.idle, connection)
+    return nothing
+end
+
+function disconnect_idle!(endpoint::Endpoint)
+    @lock endpoint.idle_lock while !isempty(endpoint.idle)
+        disconnect!(pop!(endpoint.idle))
     end
 end
 
-function read_bytes!(connection::Connection, body::Bytes, count::Int)
-    while count > 0
-        connection.start == connection.stop && receive!(connection)
-        taken = min(count, connection.stop - connection.start)
-        resize!(body, length(body) + taken)
-        copyto!(body, length(body) - taken + 1, connection.buffer, connection.start, taken)
-        connection.start += taken
-        count -= taken
+struct Reply
+    status::Int
+    body::Bytes
+end
+
+"Why a request got no whole reply."
+struct NoReply
+    # One of `:outage`, `:silence`, `:certificate` and `:not_http`.
+    kind::Symbol
+    detail::String
+end
+
+function NoReply(connection::Connection, code::Cint)
+    kind = code in (CURLE.UNSUPPORTED_PROTOCOL, CURLE.WEIRD_SERVER_REPLY) ? :not_http :
+        code in (CURLE.PEER_FAILED_VERIFICATION, CURLE.SSL_CACERT_BADFILE) ? :certificate : :outage
+    return NoReply(kind, failure_text(connection, code))
+end
+
+"Whether a proxy gives this status when the server behind it does not answer."
+is_gateway_failure(status::Int) = 502 <= status <= 504
+
+"Tracks how long the server has given no sign of life during one request."
+mutable struct Watchdog
+    const endpoint::Endpoint
+    probe::Union{Connection,Nothing}
+    silent_seconds::Float64
+    # The value of `silent_seconds` at which the next probe starts.
+    next_probe::Float64
+end
+
+Watchdog(endpoint::Endpoint) = Watchdog(endpoint, nothing, 0.0, endpoint.timeouts.probe)
+
+function note_life!(watchdog::Watchdog)
+    watchdog.silent_seconds, watchdog.next_probe = 0.0, watchdog.endpoint.timeouts.probe
+    return nothing
+end
+
+"Counts `seconds` more of waiting, and starts or advances a probe. Returns whether the server may still be alive."
+function keep_watch!(watchdog::Watchdog, headers::Vector{String}, seconds::Float64)
+    (; endpoint, probe) = watchdog
+    watchdog.silent_seconds += seconds
+    if probe === nothing && watchdog.silent_seconds >= watchdog.next_probe
+        probe = watchdog.probe = take_connection!(endpoint)
+        start_request!(probe, endpoint.base_url * PROBE_ROUTE, headers, Bytes())
     end
-end
-
-"Whether the line starts with `prefix`, which is in lower case."
-function has_prefix(line::Span, prefix::String)
-    sizeof(line) >= sizeof(prefix) || return false
-    return all(at -> line.bytes[line.start+at-1] | 0x20 == codeunit(prefix, at), 1:sizeof(prefix))
-end
-
-"The number that follows the first `skipped` bytes of the line."
-function read_integer(line::Span, skipped::Int, base::Int)
-    digits = pointer(line) + skipped
-    return GC.@preserve line Int(@ccall strtol(digits::Ptr{UInt8}, C_NULL::Ptr{Cvoid}, base::Cint)::Clong)
+    code = probe === nothing ? nothing : advance_request!(probe)
+    if probe !== nothing && code !== nothing
+        was_answered = code == CURLE.OK && !is_gateway_failure(reply_status(probe))
+        watchdog.probe, watchdog.next_probe = nothing, watchdog.silent_seconds + endpoint.timeouts.probe
+        release_connection!(endpoint, probe, was_answered)
+        was_answered && note_life!(watchdog)
+    end
+    return watchdog.silent_seconds < endpoint.timeouts.silence
 end
 
 """
-Sends a whole request, appends the reply's body to `body` and returns its status. While a successful reply streams in,
-`on_data()` is called after each part.
+Posts `message`, and returns a `Reply` or a `NoReply`. While a reply with status 200 streams in, `on_data(body)` is
+called as it grows, and may remove what it has read.
 """
-function exchange!(on_data, connection::Connection, request::Bytes, body::Bytes)
+function exchange(on_data::F, endpoint::Endpoint, route::String, headers::Vector{String}, message::Bytes) where {F}
+    watchdog, connection, was_answered = Watchdog(endpoint), take_connection!(endpoint), false
     try
-        send(connection, request)
-    catch err
-        # A server that refuses a large request says why without reading it.
-        err isa SystemError || rethrow()
+        start_request!(connection, endpoint.base_url * route, headers, message)
+        outcome = await_reply(on_data, connection, watchdog, headers)
+        was_answered = outcome isa Reply
+        return outcome
+    finally
+        release_connection!(endpoint, connection, was_answered)
+        probe = watchdog.probe
+        probe === nothing || disconnect!(probe)
     end
-    line = read_line!(connection)
-    has_prefix(line, "http/1.") && sizeof(line) >= 12 || bad_reply("is not HTTP")
-    status, size, chunked = read_integer(line, 9, 10), 0, false
-    while sizeof(line) > 0
-        line = read_line!(connection)
-        has_prefix(line, "content-length:") && (size = read_integer(line, 15, 10))
-        chunked |= has_prefix(line, "transfer-encoding:")
+end
+
+function await_reply(on_data::F, connection::Connection, watchdog::Watchdog, headers::Vector{String}) where {F}
+    moved, idle_seconds = 0, 0.0
+    while true
+        unread = length(connection.reply)
+        code = advance_request!(connection)
+        length(connection.reply) > unread && reply_status(connection) == 200 && on_data(connection.reply)
+        code == CURLE.OK && return Reply(reply_status(connection), connection.reply)
+        code === nothing || return NoReply(connection, code)
+        before, moved = moved, bytes_moved(connection)
+        if moved != before
+            idle_seconds = 0.0
+            note_life!(watchdog)
+        end
+        started = monotonic_seconds()
+        await_request(connection, idle_seconds)
+        # A much longer wait means that this process was suspended or busy, which says nothing about the server.
+        waited = min(monotonic_seconds() - started, 5 * BLOCK_MILLISECONDS / 1000)
+        idle_seconds += waited
+        keep_watch!(watchdog, headers, waited) && continue
+        limit = string(ceil(Int, watchdog.endpoint.timeouts.silence))
+        return NoReply(:silence, "it has answered neither the request nor a probe for $limit s")
     end
-    chunked || read_bytes!(connection, body, size)
-    while chunked
-        size = read_integer(read_line!(connection), 0, 16)
-        read_bytes!(connection, body, size)
-        status == 200 && on_data()
-        while sizeof(read_line!(connection)) > 0 end
-        chunked = size > 0
-    end
-    return status
 end

@@ -1,121 +1,91 @@
-# Posts protobuf messages to the server's REST routes, and turns every failure into an `InferryError`.
-# It is safe to call from many tasks: each request in flight has a connection of its own.
+# Posts protobuf messages to the server's REST routes, retries what may succeed later, and turns every other failure
+# into an `InferryError`. Every request is safe to send twice.
 
-const DEFAULT_URL = "http://127.0.0.1:7433"
-const PROTOBUF = "application/x-protobuf"
 # The version of the messages' meaning. A server with another refuses, and names both.
 const FORMAT = "1"
-# A request that the server asks to have again is not sent after this long.
-const PATIENCE_SECONDS = 30.0
-const DOWNLOADS = Base.PkgId(Base.UUID("f43a241f-c20a-4ad4-852c-f6b1247861c6"), "Downloads")
 
-struct Server
-    url::String
-    token::String
-    # Whether `Connection` can reach it. HTTPS, and any URL on Windows, goes through Downloads.
-    direct::Bool
-    host::String
-    port::Int
-    path::String
-    headers::String
-    idle::Vector{Connection}
-    idle_lock::ReentrantLock
+# The wait before a retry starts at the server's hint, or at this after an outage, and doubles up to the limit.
+const OUTAGE_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.1, 4.0
+
+mutable struct Server
+    const url::String
+    const token::String
+    const endpoint::Endpoint
+    const headers::Vector{String}
+    # Until the server has answered once, a failure to reach it is more likely a wrong URL than an outage.
+    @atomic was_reached::Bool
 end
 
-function Server(url::String, token::String)
-    parts = match(r"^(https?)://((?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?)(/[!-~]*?)??/*\z"a, url)
-    part(index::Int) = String(something(parts[index], ""))
-    port = parts === nothing ? 0 : something(tryparse(Int, part(5)), 80)
-    0 < port < 65536 || throw(ArgumentError("INFERRY_URL is $(shown(url)), and should look like $DEFAULT_URL"))
-    all(in(0x21:0x7e), codeunits(token)) || throw(ArgumentError("INFERRY_TOKEN may hold only visible ASCII characters"))
-    authorization = isempty(token) ? "" : "authorization: Bearer $token\r\n"
-    headers = " HTTP/1.1\r\nhost: $(part(2))\r\ncontent-type: $PROTOBUF\r\ninferry-format: $FORMAT\r\n$authorization"
-    direct = part(1) == "http" && Sys.isunix()
-    return Server(url, token, direct, part(3) * part(4), port, part(6), headers, Connection[], ReentrantLock())
+function Server(url::String, token::String, timeouts::Timeouts = Timeouts())
+    endpoint = Endpoint(url, timeouts)
+    is_header_value(token) || throw(ArgumentError("INFERRY_TOKEN may hold only visible ASCII characters"))
+    headers = ["content-type: application/x-protobuf", "inferry-format: $FORMAT"]
+    isempty(token) || push!(headers, "authorization: Bearer $token")
+    return Server(url, token, endpoint, headers, false)
 end
 
-"""
-Posts `message` to `route` and returns the reply. For a reply that streams, `on_data(body)` is called as it grows, and
-may remove what it has read.
-"""
-function post(on_data, server::Server, route::String, message::Bytes)
-    started, factor = time(), 1.0
-    while true
-        body = Bytes()
-        status = server.direct ? post_direct!(() -> on_data(body), server, route, message, body) :
-            invokelatest(post_with_downloads!, Base.require_stdlib(DOWNLOADS), server, route, message, body)::Int
-        status == 200 && (on_data(body); return Span(body))
-        hint = is_error(body) ? something(number(Span(body), ERROR.retry_after_milliseconds), UInt32(0)) : UInt32(0)
-        # The wait is random, so that clients which were refused together do not come back together.
-        seconds = hint / 1000 * factor * (1 + Libc.rand(Float64))
-        0 < seconds < started + PATIENCE_SECONDS - time() || throw(refusal(server, status, body))
-        sleep(seconds)
-        factor *= 2
-    end
-end
+is_header_value(value::String) = all(in(0x21:0x7e), codeunits(value))
 
-"The headers that put the server's spans into the caller's trace."
-function trace_headers()
-    headers = Pair{String,String}[]
+"The server's own headers, and those that put its spans into the caller's trace."
+function request_headers(server::Server)
+    headers = copy(server.headers)
     for (variable, header) in ("TRACEPARENT" => "traceparent", "INFERRY_TRACE_DETAIL" => "inferry-trace-detail")
         value = get(ENV, variable, "")
-        !isempty(value) && all(in(0x21:0x7e), codeunits(value)) && push!(headers, header => value)
+        !isempty(value) && is_header_value(value) && push!(headers, "$header: $value")
     end
     return headers
 end
 
-post(server::Server, route::String, message::Bytes) = post(Returns(nothing), server, route, message)
-
-function post_direct!(on_data::F, server::Server, route::String, message::Bytes, body::Bytes) where {F}
-    head = string("POST ", server.path, route, server.headers)
-    for (name, value) in trace_headers()
-        head = string(head, name, ": ", value, "\r\n")
-    end
-    head = string(head, "content-length: ", string(length(message)), "\r\n\r\n")
-    request = Bytes(undef, sizeof(head) + length(message))
-    copyto!(request, 1, codeunits(head), 1, sizeof(head))
-    copyto!(request, sizeof(head) + 1, message, 1, length(message))
+"""
+Posts `message` to `route` and returns the reply. For a reply that streams, `on_data(body)` is called as it grows, and
+may remove what it has read. If the stream breaks and the request is retried, `body` starts again from the beginning.
+"""
+function post(on_data::F, server::Server, route::String, message::Bytes) where {F}
+    headers, deadline, factor = request_headers(server), Inf, 1.0
     while true
-        connection = @lock server.idle_lock isempty(server.idle) ? nothing : pop!(server.idle)
-        reused = connection !== nothing
-        try
-            reused || (connection = Connection(server.host, server.port))
-            status = exchange!(on_data, connection, request, body)
-            @lock server.idle_lock push!(server.idle, connection)
-            return status
-        catch err
-            connection === nothing || close(connection.socket)
-            err isa Union{Base.IOError,EOFError,SystemError,Sockets.DNSError} || rethrow()
-            # The server may have closed an idle connection. Every request is safe to send twice.
-            reused || throw(unreachable(server, err))
-            empty!(body)
+        outcome = exchange(on_data, server.endpoint, route, headers, message)
+        if outcome isa Reply && (outcome.status == 200 || is_error(outcome.body))
+            @atomic :monotonic server.was_reached = true
+            outcome.status == 200 && return Span(outcome.body)
         end
+        now, hint = monotonic_seconds(), retry_seconds(server, outcome)
+        deadline = min(deadline, now + server.endpoint.timeouts.retry)
+        hint !== nothing && now < deadline || throw(request_error(server, outcome))
+        # The wait is random, so that clients which were refused together do not come back together.
+        seconds = max(hint, min(hint * factor, LONGEST_WAIT_SECONDS)) * (1 + Libc.rand(Float64))
+        pause(min(seconds, deadline - now))
+        factor *= 2
     end
 end
 
-function post_with_downloads!(downloads::Module, server::Server, route::String, message::Bytes, body::Bytes)
-    headers = push!(trace_headers(), "content-type" => PROTOBUF, "inferry-format" => FORMAT)
-    isempty(server.token) || push!(headers, "authorization" => "Bearer $(server.token)")
-    output = IOBuffer()
-    url = rstrip(server.url, '/') * route
-    reply = downloads.request(url; method = "POST", headers, input = IOBuffer(message), output, throw = false)
-    reply isa Exception && throw(unreachable(server, reply))
-    append!(body, take!(output))
-    return Int(reply.status)
-end
-
-function unreachable(server::Server, @nospecialize(cause))
-    explanation = cause isa EOFError ? "it closed the connection" : invokelatest(sprint, showerror, cause)::String
-    advice = "Start one with `inferry serve`, or set INFERRY_URL"
-    return InferryError("UNREACHABLE", "cannot reach the Inferry server at $(server.url) ($explanation). $advice")
-end
-
-reported(error::Span) = InferryError(text(content(error, ERROR.reason)), text(content(error, ERROR.message)))
+post(server::Server, route::String, message::Bytes) = post(Returns(nothing), server, route, message)
 
 "A proxy, or another program on that port, answers with text. An `Error` starts with its code."
 is_error(body::Bytes) = !isempty(body) && body[1] == ERROR.code << 3 | VARINT
 
-function refusal(server::Server, status::Int, body::Bytes)
-    is_error(body) && return reported(Span(body))
-    return InferryError("BAD_REPLY", "$(server.url) answered with HTTP status $status: $(first(text(Span(body)), 200))")
+"How long to wait before the first retry, or `nothing` if a retry would not help."
+function retry_seconds(server::Server, outcome::Union{Reply,NoReply})
+    if outcome isa Reply && is_error(outcome.body)
+        milliseconds = something(number(Span(outcome.body), ERROR.retry_after_milliseconds), UInt32(0))
+        return milliseconds == 0 ? nothing : milliseconds / 1000
+    end
+    is_outage = outcome isa Reply ? is_gateway_failure(outcome.status) : outcome.kind === :outage
+    return is_outage && @atomic(:monotonic, server.was_reached) ? OUTAGE_WAIT_SECONDS : nothing
+end
+
+reported(error::Span) = InferryError(text(content(error, ERROR.reason)), text(content(error, ERROR.message)))
+
+function request_error(server::Server, reply::Reply)
+    is_error(reply.body) && return reported(Span(reply.body))
+    excerpt = first(text(Span(reply.body)), 200)
+    return InferryError("BAD_REPLY", "$(server.url) answered with HTTP status $(reply.status): $excerpt")
+end
+
+function request_error(server::Server, failure::NoReply)
+    (; kind, detail) = failure
+    kind === :not_http && return InferryError("BAD_REPLY", "the reply from $(server.url) is not HTTP ($detail)")
+    advice = kind === :certificate ? "Set JULIA_SSL_CA_ROOTS_PATH to the certificate of the authority that signed it" :
+        kind === :silence || @atomic(:monotonic, server.was_reached) ? "Check that it is still running" :
+        "Start one with `inferry serve`, or set INFERRY_URL"
+    return InferryError("UNREACHABLE", "cannot reach the Inferry server at $(server.url) ($detail). $advice")
 end
