@@ -54,7 +54,7 @@ def beside_sil_opt() -> None:
     with tempfile.TemporaryDirectory(dir=f"{root}/tmp") as name:
         swift, sil = Path(name, "large.swift"), Path(name, "large.sil")
         swift.write_text(run(["bench/swift/large.py", "1000"]).output)
-        sil.write_text(run(["scripts/swift/emit", swift]).output)
+        sil.write_text(run(["scripts/swift/emit", "--no-locations", swift]).output)
         peer = [
             f"{ROOT}/scripts/swift/swift-tool",
             "sil-opt",

@@ -17,7 +17,7 @@ use crate::{
     scan,
     substitute::Substitution,
     template::{Kind, Template, VALUE, operand_type},
-    types::FunctionType,
+    types::{DYNAMIC_SELF, FunctionType},
 };
 
 const UNREADABLE: Reason = "the callee's type could not be read";
@@ -62,7 +62,7 @@ impl<'a> Caller<'_, 'a> {
         }
         let flat = flattener.flat(callee).ok_or(mandatory::NO_BODY)?;
         // A closure is given the dynamic `Self` of the method that it is in, so there it means the same type.
-        let is_dynamic = |text: &str| text.contains("@dynamic_self");
+        let is_dynamic = |text: &str| text.contains(DYNAMIC_SELF);
         let mut templates = flat.body.instructions().iter().map(|it| flattener.templates.get(it.ty));
         if !ty.parameters.last().is_some_and(|last| is_dynamic(last)) && templates.any(|it| is_dynamic(it.text)) {
             return Err("the callee has a dynamic `Self` of its own");

@@ -9,6 +9,7 @@ use crate::{
     scan,
     substitute::Substitution,
     template::{BLOCK, Kind, Templates, VALUE, operand_type},
+    types::DYNAMIC_SELF,
 };
 
 pub(crate) struct Instance {
@@ -45,7 +46,11 @@ impl Instance {
                     if has_variable { scan::elements(template.text).next().unwrap_or("") } else { template.text };
                 let text = templates.with_fresh_ids(text, &mut archetypes);
                 let text = if is_generic { substitution.apply(template.opcode, &text)? } else { text };
-                if template.opcode == "upcast" && is_trivial_cast(&text) {
+                // swiftc moves part of a `partial_apply` into a function of its own, which has no `self` to ask.
+                let mentions = |text: &str| text.matches(DYNAMIC_SELF).count();
+                if template.op == Op::PartialApply && mentions(&text) > mentions(template.text) {
+                    return Err("the callee makes a closure over a generic argument that holds a dynamic `Self`");
+                } else if template.opcode == "upcast" && is_trivial_cast(&text) {
                     let value = editor.operands(id)[0];
                     editor.replace(id, value);
                 } else {

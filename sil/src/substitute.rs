@@ -7,7 +7,7 @@ use inferry_compiler::mandatory::Reason;
 
 use crate::{
     scan,
-    types::{Aliases, Hidden, unparenthesized},
+    types::{Aliases, DYNAMIC_SELF, Hidden, class_of_dynamic_self, unparenthesized},
 };
 
 /// Nothing that Swift prints comes near these.
@@ -144,7 +144,9 @@ impl Writer<'_> {
         }
         let (argument, path, is_metatype) =
             (unparenthesized(argument), &text[name_end..end], member(end) == Some(".Type"));
-        let needs_parentheses = argument.starts_with("@opened") && !path.is_empty();
+        // A subclass inherits its associated types, so those of `Self` are the class's.
+        let argument = class_of_dynamic_self(argument).filter(|_| !path.is_empty()).unwrap_or(argument);
+        let needs_parentheses = argument.starts_with('@') && !path.is_empty();
         let ty = if needs_parentheses { format!("({argument}){path}") } else { format!("{argument}{path}") };
         // An opened existential is an archetype, as are its associated types.
         let hidden = if argument.starts_with("@opened") && argument.ends_with(" Self") {
@@ -158,6 +160,10 @@ impl Writer<'_> {
         let is_opaque = !path.is_empty() || is_simple && last.is_some_and(|word| aliases.hiding.contains_key(word));
         if hidden.lowered && (position == Position::Pattern || position == Position::Lowered && !path.is_empty()) {
             return Err("a generic argument holds a function type or a metatype where swiftc could not reread it");
+        } else if position == Position::Lowered && !path.is_empty() && argument.contains(DYNAMIC_SELF) {
+            return Err(
+                "an associated type of a generic argument may be a dynamic `Self`, which swiftc would not lower",
+            );
         } else if hidden.existential && is_metatype && is_opaque {
             return Err("the callee takes the metatype of a type that may be an existential");
         }

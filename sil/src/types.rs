@@ -1,13 +1,17 @@
 //! The little that inlining must know about Swift's types, read from how they are printed.
 //!
 //! A *formal* type is one as Swift source has it. A *lowered* type is one after a `$`. They are spelled alike, except
-//! that a lowered function type has conventions and a lowered metatype has a representation.
+//! that a lowered function type has conventions, a lowered metatype has a representation, and a class's dynamic `Self`
+//! is lowered to the class. Lowering reaches into tuples and optionals, but not into other types' arguments.
 
 use std::collections::BTreeMap;
 
 use inferry_compiler::mandatory::Reason;
 
 use crate::scan;
+
+/// Marks the `Self` of a class: the type of `self` at run time, which may be a subclass.
+pub(crate) const DYNAMIC_SELF: &str = "@dynamic_self ";
 
 const UNLOWERED: Reason = "a generic argument is a type whose lowering is not known here";
 
@@ -70,7 +74,7 @@ impl<'t> Aliases<'t> {
     /// The type that generic code uses for a value of this formal type.
     pub fn lower(&self, formal: &str) -> Result<String, Reason> {
         let formal = unparenthesized(formal);
-        if !self.within(formal).lowered {
+        if !self.within(formal).lowered && !formal.contains(DYNAMIC_SELF) {
             return Ok(formal.to_owned());
         }
         inferry_ir::recurse(|| {
@@ -86,6 +90,8 @@ impl<'t> Aliases<'t> {
                     Ok(format!("{label}{}{}", if label.is_empty() { "" } else { " " }, self.lower(ty)?))
                 };
                 Ok(format!("({})", scan::elements(inside).map(element).collect::<Result<Vec<_>, _>>()?.join(", ")))
+            } else if let Some(class) = class_of_dynamic_self(formal) {
+                Ok(class.to_owned())
             } else {
                 // Only `Optional` lowers its arguments.
                 let outside: String = scan::top_level(formal).filter_map(|at| formal[at..].chars().next()).collect();
@@ -126,6 +132,11 @@ fn inside_of(ty: &str, open: char) -> Option<&str> {
 
 fn optional_payload(ty: &str) -> Option<&str> {
     ty.strip_suffix('?').or_else(|| inside_of(ty.strip_prefix("Optional")?, '<'))
+}
+
+/// The class whose dynamic `Self` the type is. The attribute is printed before an optional or a metatype of it too.
+pub(crate) fn class_of_dynamic_self(ty: &str) -> Option<&str> {
+    ty.strip_prefix(DYNAMIC_SELF).filter(|class| !class.ends_with('?') && !class.ends_with(".Type"))
 }
 
 pub(crate) fn unparenthesized(mut ty: &str) -> &str {

@@ -34,22 +34,23 @@ fn programs(folder: &str) -> Vec<PathBuf> {
 
 #[test]
 fn programs_print_the_same_and_a_call_that_stays_has_a_remark() {
-    let plain = programs("").into_iter().map(|path| (path, false));
-    let pending = Mutex::new(plain.chain(programs("hard").into_iter().map(|path| (path, true))).collect::<Vec<_>>());
+    let with_folder = |folder| programs(folder).into_iter().map(move |path| (path, folder));
+    let pending = Mutex::new(["", "hard", "swiftc_faults"].into_iter().flat_map(with_folder).collect::<Vec<_>>());
     assert!(pending.lock().unwrap().len() >= 20);
     let next = || pending.lock().unwrap().pop();
     let check = || {
-        while let Some((path, is_hard)) = next() {
-            let locations = ["errors", "accessors"].iter().any(|name| path.file_stem().unwrap() == *name);
+        while let Some((path, folder)) = next() {
+            let is_bare = ["throws", "inout"].iter().any(|name| path.file_stem().unwrap() == *name);
             let mut command = script("roundtrip");
             command
-                .args(locations.then_some("--locations"))
+                .args(is_bare.then_some("--no-locations"))
+                .args((folder == "swiftc_faults").then_some("--against-sil"))
                 .arg(&path)
                 .args([env!("CARGO_BIN_EXE_inferry"), "compile"]);
             let output = command.output().unwrap();
             let text = String::from_utf8_lossy(&output.stdout);
             let is_explained =
-                is_hard && output.status.code() == Some(2) && text.contains("a transparent call stays in");
+                !folder.is_empty() && output.status.code() == Some(2) && text.contains("a transparent call stays in");
             assert!(output.status.success() || is_explained, "{text}{}", String::from_utf8_lossy(&output.stderr));
         }
     };
@@ -69,8 +70,7 @@ fn swiftc_accepts_what_becomes_of_sil_written_by_hand() {
 #[test]
 fn a_cycle_is_reported_at_the_lines_of_the_swift_source() {
     for (name, lines) in [("direct_cycle.swift", &["3", "5"][..]), ("mutual_cycle.swift", &["4", "3", "2", "5"])] {
-        let sil =
-            stdout_of(script("emit").arg("--locations").arg(in_repository("sil/tests/swift/rejected").join(name)));
+        let sil = stdout_of(script("emit").arg(in_repository("sil/tests/swift/rejected").join(name)));
         let folder = folder_with(&[("in.sil", sil.as_bytes())]);
         let output = inferry().args(["compile", "in.sil"]).current_dir(&folder).output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
