@@ -54,7 +54,8 @@ pub(crate) fn print(templates: &Templates, name: &str, head: &Head, body: &Body)
                 operands.extend(body.operands(index + 1));
             }
             fill(&mut out, templates, instruction, number(index), &operands, number);
-            if head.has_locations {
+            // swiftc prints a float's location inside a comment, and cannot read one there.
+            if head.has_locations && own.opcode != "float_literal" {
                 out.push(LOCATION);
                 push_number(&mut out, instruction.origin.statement);
             }
