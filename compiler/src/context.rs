@@ -110,7 +110,8 @@ impl Contexts {
         self.intern(universe, &context)
     }
 
-    pub fn without_rules(&self, universe: &Universe, id: ContextId) -> ContextId {
-        self.intern(universe, &Context { rules: Vec::new(), ..self.get(id).clone() })
+    /// The context that describes native code, which has no overlays and no rules.
+    pub fn native(&self, universe: &Universe, id: ContextId) -> ContextId {
+        self.intern(universe, &Context { rules: Vec::new(), method_table: None, ..self.get(id).clone() })
     }
 }

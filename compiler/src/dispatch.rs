@@ -3,12 +3,15 @@
 //! A lookup is remembered with the versions of the tables that it read. It serves the worlds that share those tables,
 //! or have added only methods that the call cannot reach.
 
-use std::sync::{
-    Arc, OnceLock,
-    atomic::{AtomicU32, AtomicU64, Ordering},
+use std::{
+    cell::Cell,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU32, AtomicU64, Ordering},
+    },
 };
 
-use inferry_ir::{Digester, Interner, Method, Node, Overlap, StaticParameter, Term, Terms, Universe};
+use inferry_ir::{Digester, Flags, Interner, Method, Node, Overlap, StaticParameter, Term, Terms, Universe};
 use smallvec::SmallVec;
 
 use crate::{
@@ -41,7 +44,7 @@ pub(crate) struct Match {
 pub(crate) struct Matches {
     /// Most specific first.
     pub matches: SmallVec<Match, 1>,
-    /// There are too many matches to list, or too little is known of the function.
+    /// There are too many matches to list, or too little is known of the function or of a signature.
     pub gave_up: bool,
     /// Some call may have several methods and no most specific one.
     pub ambiguous: bool,
@@ -159,6 +162,8 @@ struct Candidate<'w> {
     defined: &'w Defined,
     declared: Term,
     overlap: Overlap,
+    /// Whether the method is for one concrete call, spelt in the only way. No two such methods overlap.
+    is_single: bool,
 }
 
 /// Searches each layer of tables in turn, until one has a method for every call.
@@ -172,9 +177,12 @@ fn search(
     let mut outcome = Matches::default();
     for keys in layers {
         let tables: SmallVec<&Table, 4> = keys.iter().filter_map(|&key| world.table(key)).collect();
-        let order = Specificity { universe, tables: &tables };
+        let order = Specificity { universe, tables: &tables, undecided: Cell::new(false) };
         let reachable = order.reachable(query)?;
         let (sorted, ambiguous) = order.sort(reachable);
+        if order.undecided.get() {
+            return None;
+        }
         outcome.ambiguous |= ambiguous;
         let found = |it: Candidate| Match::new(universe, methods, &it.defined.method, it.overlap);
         outcome.matches.extend(sorted.into_iter().map(found));
@@ -188,22 +196,30 @@ fn search(
 struct Specificity<'a, 'w> {
     universe: &'a Universe,
     tables: &'a [&'w Table],
+    /// Whether subtyping gave up on some comparison.
+    undecided: Cell<bool>,
 }
 
 impl<'w> Specificity<'_, 'w> {
+    fn is_subtype(&self, a: Term, b: Term) -> bool {
+        let answer = self.universe.decide_subtype(a, b);
+        self.undecided.update(|undecided| undecided || answer.is_none());
+        answer == Some(true)
+    }
+
     /// Whether `a` takes the calls that both methods apply to.
     fn beats(&self, a: &Candidate, b: &Candidate) -> bool {
         let pair = (a.defined.method.head.key, b.defined.method.head.key);
         let outranks = |pair| self.tables.iter().any(|table| table.outranks(pair));
         outranks(pair)
-            || self.universe.is_subtype(a.declared, b.declared)
+            || self.is_subtype(a.declared, b.declared)
                 && !outranks((pair.1, pair.0))
-                && (a.defined.rank > b.defined.rank || !self.universe.is_subtype(b.declared, a.declared))
+                && (a.defined.rank > b.defined.rank || !self.is_subtype(b.declared, a.declared))
     }
 
     /// Whether `a` applies to all the calls of the query that `b` applies to.
     fn contains(&self, a: &Candidate, b: &Candidate) -> bool {
-        a.overlap.covers || !b.overlap.covers && self.universe.is_subtype(b.overlap.signature, a.declared)
+        a.overlap.covers || !b.overlap.covers && self.is_subtype(b.overlap.signature, a.declared)
     }
 
     /// The methods that apply to some call of the query and do not lose all such calls to one other method.
@@ -220,16 +236,25 @@ impl<'w> Specificity<'_, 'w> {
             let declared = defined.signature;
             let Some(overlap) = universe.overlap(query.signature, declared) else { continue };
             // Nothing is more specific than a method for one concrete call, so each of these will be a match.
-            leaves += u32::from(universe.is_dispatch_tuple(declared));
-            if leaves > query.limit {
+            let is_leaf = universe.is_dispatch_tuple(declared);
+            leaves += u32::from(is_leaf);
+            if leaves > query.limit || overlap.undecided || defined.method.head.flags.contains(Flags::APPROXIMATE) {
                 return None;
             }
-            candidates.push(Candidate { defined, declared, overlap });
+            let summary = universe.summary(declared);
+            let is_single = is_leaf && summary.exact && !summary.has_object;
+            candidates.push(Candidate { defined, declared, overlap, is_single });
+        }
+        if candidates.iter().all(|it| it.is_single) {
+            return Some(candidates);
         }
         let (mut kept, mut count) = (Vec::with_capacity(candidates.len()), 0);
         for (at, candidate) in candidates.iter().enumerate() {
             let hides = |(other_at, other): (usize, &Candidate)| {
-                other_at != at && self.contains(other, candidate) && self.beats(other, candidate)
+                other_at != at
+                    && !(other.is_single && candidate.is_single)
+                    && self.contains(other, candidate)
+                    && self.beats(other, candidate)
             };
             let is_kept = !candidates.iter().enumerate().any(hides);
             count += u32::from(is_kept);
@@ -254,13 +279,17 @@ impl<'w> Specificity<'_, 'w> {
         }
         let universe = self.universe;
         unsorted.sort_by(|a, b| universe.compare(a.declared, b.declared));
+        if unsorted.iter().all(|it| it.is_single) {
+            return (unsorted, false);
+        }
         let (mut sorted, mut ambiguous) = (Vec::with_capacity(unsorted.len()), false);
         while !unsorted.is_empty() {
             let unbeaten = |at: &usize| {
-                !unsorted
-                    .iter()
-                    .enumerate()
-                    .any(|(other_at, other)| other_at != *at && self.beats(other, &unsorted[*at]))
+                !unsorted.iter().enumerate().any(|(other_at, other)| {
+                    other_at != *at
+                        && !(other.is_single && unsorted[*at].is_single)
+                        && self.beats(other, &unsorted[*at])
+                })
             };
             let next = (0..unsorted.len()).find(unbeaten);
             ambiguous |= next.is_none();
@@ -268,12 +297,12 @@ impl<'w> Specificity<'_, 'w> {
         }
         let mut never_called = vec![false; sorted.len()];
         for (later_at, later) in sorted.iter().enumerate() {
-            for (earlier_at, earlier) in sorted[..later_at].iter().enumerate() {
+            for (earlier_at, earlier) in
+                sorted[..later_at].iter().enumerate().filter(|(_, it)| !(it.is_single && later.is_single))
+            {
                 let shared = universe.intersect(earlier.overlap.signature, later.overlap.signature);
                 let settles = |third: &Candidate| {
-                    universe.is_subtype(shared, third.declared)
-                        && self.beats(third, earlier)
-                        && self.beats(third, later)
+                    self.is_subtype(shared, third.declared) && self.beats(third, earlier) && self.beats(third, later)
                 };
                 if shared == Term::BOTTOM || self.beats(earlier, later) || sorted[..earlier_at].iter().any(settles) {
                     continue;
@@ -291,7 +320,7 @@ impl<'w> Specificity<'_, 'w> {
 
 impl Match {
     pub fn new(universe: &Universe, methods: &Methods, method: &Arc<Method>, overlap: Overlap) -> Self {
-        let Overlap { signature, static_parameters, covers } = overlap;
+        let Overlap { signature, static_parameters, covers, .. } = overlap;
         let static_parameters = match covers {
             _ if static_parameters.is_empty() => Arc::default(),
             true => static_parameters.into(),

@@ -136,13 +136,13 @@ pub struct Source {
     pub positions: Vec<(u32, u32)>,
 }
 
-type Decode = Box<dyn Fn(&Universe) -> Source + Send + Sync>;
+type Decode = Box<dyn Fn(&Universe) -> Option<Source> + Send + Sync>;
 
 pub struct Method {
     pub head: MethodHead,
     pub location: Location,
     decode: Option<Decode>,
-    source: OnceLock<Source>,
+    source: OnceLock<Option<Source>>,
     digest: OnceLock<Digest>,
     hash: OnceLock<u64>,
 }
@@ -150,20 +150,16 @@ pub struct Method {
 impl Method {
     /// A method whose body, if it has one, is at hand.
     pub fn new(head: MethodHead, location: Location, source: Option<Source>) -> Self {
-        let source = source.map_or_else(OnceLock::new, OnceLock::from);
-        Self { head, location, decode: None, source, digest: OnceLock::new(), hash: OnceLock::new() }
+        Self { head, location, decode: None, source: source.into(), digest: OnceLock::new(), hash: OnceLock::new() }
     }
 
-    /// A method whose body is decoded when it is first needed. The body must be known to be valid.
+    /// A method whose body is decoded when it is first needed. `decode` gives a valid body or none.
     pub fn lazy(head: MethodHead, location: Location, decode: Decode) -> Self {
-        Self { decode: Some(decode), ..Self::new(head, location, None) }
+        Self { decode: Some(decode), source: OnceLock::new(), ..Self::new(head, location, None) }
     }
 
     pub fn source(&self, universe: &Universe) -> Option<&Source> {
-        match &self.decode {
-            Some(decode) => Some(self.source.get_or_init(|| decode(universe))),
-            None => self.source.get(),
-        }
+        self.source.get_or_init(|| self.decode.as_ref()?(universe)).as_ref()
     }
 
     pub fn signature(&self, universe: &Universe) -> Term {

@@ -1,4 +1,7 @@
-//! How 64-bit Julia 1.12 lays values out in memory. Where that cannot be worked out with certainty there is no answer.
+//! How values are laid out in memory.
+//!
+//! A client says what its runtime decided for each named type. Only a layout that depends on a type's parameters is
+//! worked out here, by the rules of 64-bit Julia 1.12. Where that cannot be done with certainty there is no answer.
 
 use crate::{Node, Term, TypeKind, TypeName, Universe, recurse};
 
@@ -9,6 +12,19 @@ const LARGEST_ATOMIC: u32 = 16;
 const LOCK_SIZE: u32 = 16;
 const MOST_INLINE_MEMBERS: usize = 126;
 const LARGEST_SIZE: u32 = 1 << 30;
+/// Only a type that a client wrongly calls inline leads through more types that mention themselves.
+const MOST_RECURSIVE_LEVELS: u32 = 4096;
+
+/// What the client's runtime decided for all the types of one name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Representation {
+    /// Whether a field or element of such a type can be held inline.
+    pub may_inline: bool,
+    /// Their layout, if it does not depend on their parameters.
+    pub layout: Option<Layout>,
+    /// Whether the types with that layout are plain data.
+    pub is_bits: bool,
+}
 
 /// The layout of a concrete type's values or, for a `GenericMemory`, of one element.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,6 +63,8 @@ pub enum Storage {
 pub(crate) struct Slot {
     pub storage: Storage,
     pub size: u32,
+    /// The size before a primitive type's is rounded up to its alignment.
+    pub unpadded_size: u32,
     alignment: u32,
     pointers: u32,
     pub pointer_range: Option<(u32, u32)>,
@@ -56,6 +74,7 @@ pub(crate) struct Slot {
 const POINTER: Slot = Slot {
     storage: Storage::Pointer,
     size: WORD,
+    unpadded_size: WORD,
     alignment: WORD,
     pointers: 1,
     pointer_range: Some((0, 0)),
@@ -63,6 +82,17 @@ const POINTER: Slot = Slot {
 };
 
 impl Layout {
+    /// Whether the parts of a layout from outside agree with each other.
+    pub(crate) fn is_coherent(&self) -> bool {
+        let fits = |offset: u32, size: u32| offset.checked_add(size).is_some_and(|end| end <= self.size);
+        self.alignment.is_power_of_two()
+            && self.alignment <= u16::MAX.into()
+            && self.size <= LARGEST_SIZE
+            && self.pointers <= self.size / WORD
+            && self.pointer_range.map_or(self.pointers == 0, |(first, last)| first <= last && fits(last, WORD))
+            && self.fields.iter().all(|field| fits(field.offset, field.size))
+    }
+
     /// Which of Julia's three sizes of field descriptor the layout needs, from 0.
     pub(crate) fn descriptor_size(&self) -> u32 {
         let last_pointer = self.pointer_range.map_or(0, |(_, last)| last / WORD);
@@ -74,11 +104,20 @@ impl Layout {
 impl Universe {
     /// The layout of a concrete type. Strings, symbols, modules and the other objects of Julia's runtime have none.
     pub fn layout(&self, ty: Term) -> Option<&Layout> {
+        self.layout_within(ty, 0)
+    }
+
+    /// `levels` counts the enclosing types that mention themselves.
+    fn layout_within(&self, ty: Term, levels: u32) -> Option<&Layout> {
         let Node::Data { name, ref parameters } = self[ty] else { return None };
         let opaque = [Term::STRING, Term::SYMBOL, Term::SIMPLE_VECTOR, Term::MODULE, Term::TYPE_NAME];
-        if !self.is_concrete(ty) || opaque.contains(&ty) {
+        if !self.is_concrete(ty) || opaque.contains(&ty) || levels > MOST_RECURSIVE_LEVELS {
             return None;
         }
+        if let Some(Representation { layout: Some(layout), .. }) = &self.definition(name).representation {
+            return Some(layout);
+        }
+        let levels = levels + u32::from(self.definition(name).recursive);
         let compute = || match self.head(name).kind {
             TypeKind::Primitive(bits) => {
                 let size = bits.div_ceil(8);
@@ -86,7 +125,7 @@ impl Universe {
                 Some(Layout { size, alignment, ..Layout::default() })
             }
             _ if name == TypeName::MEMORY => self.memory_layout(parameters),
-            _ => self.struct_layout(ty, name),
+            _ => self.struct_layout(ty, name, levels),
         };
         self.type_memo(ty).layout.get_or_compute(|| recurse(compute).map(Box::new)).as_deref()
     }
@@ -94,39 +133,61 @@ impl Universe {
     /// Julia's `isbitstype`: values of `ty` are plain data.
     pub fn is_bits(&self, ty: Term) -> bool {
         let Node::Data { name, .. } = self[ty] else { return false };
+        let definition = self.definition(name);
         let all_bits = |fields: &[Term]| fields.iter().all(|&field| recurse(|| self.is_bits(field)));
+        let compute = || match definition.representation {
+            Some(Representation { layout: Some(_), is_bits, .. }) => is_bits,
+            _ => (!definition.recursive || self.layout(ty).is_some()) && self.field_types(ty).is_some_and(all_bits),
+        };
         self.is_concrete(ty)
             && !ty.is_kind()
             && self.may_inline(name)
-            && *self.type_memo(ty).is_bits.get_or_compute(|| self.field_types(ty).is_some_and(all_bits))
+            && *self.type_memo(ty).is_bits.get_or_compute(compute)
+    }
+
+    /// Whether a `Node::Data` has an `instance`, because its values take no room. A `GenericMemory` may have one too,
+    /// which is its empty value.
+    pub(crate) fn is_singleton(&self, ty: Term) -> Option<bool> {
+        match self.name_of(ty)? {
+            _ if !self.is_concrete(ty) => Some(false),
+            TypeName::MEMORY => None,
+            name if self.head(name).kind != TypeKind::Struct => Some(false),
+            _ => Some(self.layout(ty)?.size == 0),
+        }
     }
 
     /// How a field or element that is declared as `ty` is held.
     pub(crate) fn slot(&self, ty: Term) -> Option<Slot> {
-        let Node::Union(members) = &self[ty] else { return self.plain_slot(ty) };
+        self.slot_within(ty, 0)
+    }
+
+    fn slot_within(&self, ty: Term, levels: u32) -> Option<Slot> {
+        let Node::Union(members) = &self[ty] else { return self.plain_slot(ty, levels) };
         if !self.is_closed(ty) {
             return None;
         }
         let mut union = Slot {
             storage: Storage::InlineUnion,
             size: 0,
+            unpadded_size: 0,
             alignment: 1,
             pointers: 0,
             pointer_range: None,
             has_padding: false,
         };
         for &member in members {
-            let slot = self.plain_slot(member)?;
+            let slot = self.plain_slot(member, levels)?;
             if slot.pointers > 0 || members.len() > MOST_INLINE_MEMBERS {
                 return Some(POINTER);
             }
             union.size = union.size.max(slot.size);
+            union.unpadded_size = union.unpadded_size.max(slot.unpadded_size);
             union.alignment = union.alignment.max(slot.alignment);
         }
         Some(union)
     }
 
-    fn plain_slot(&self, ty: Term) -> Option<Slot> {
+    fn plain_slot(&self, ty: Term, levels: u32) -> Option<Slot> {
         let ty = if self.as_singleton_type(ty) == Some(Term::BOTTOM) { Term::TYPEOF_BOTTOM } else { ty };
         if !self.is_closed(ty) {
             return None;
@@ -135,38 +196,38 @@ impl Universe {
         if !self.is_concrete(ty) || !self.may_inline(name) {
             return Some(POINTER);
         }
-        let layout = self.layout(ty)?;
+        let layout = self.layout_within(ty, levels)?;
         // A null reference marks an unassigned inline value, so no reference inside one may be null.
         let may_be_incomplete = self.initialized_fields(ty) < layout.fields.len();
         if layout.pointers > 0 && (may_be_incomplete || layout.descriptor_size() > 1) {
             return Some(POINTER);
         }
-        let &Layout { size, alignment, pointers, pointer_range, has_padding, .. } = layout;
-        let size = size.next_multiple_of(alignment);
-        Some(Slot { storage: Storage::Inline, size, alignment, pointers, pointer_range, has_padding })
+        let &Layout { size: unpadded_size, alignment, pointers, pointer_range, has_padding, .. } = layout;
+        let size = unpadded_size.next_multiple_of(alignment);
+        let has_padding = has_padding || size > unpadded_size;
+        Some(Slot { storage: Storage::Inline, size, unpadded_size, alignment, pointers, pointer_range, has_padding })
     }
 
-    fn struct_layout(&self, ty: Term, name: TypeName) -> Option<Layout> {
-        let (types, initialized) = (self.field_types(ty)?, self.initialized_fields(ty));
+    fn struct_layout(&self, ty: Term, name: TypeName, levels: u32) -> Option<Layout> {
+        let types = self.field_types(ty)?;
         let mut layout = Layout { alignment: self.vector_alignment(ty).unwrap_or(1), ..Layout::default() };
         let mut needs_lock = false;
         for (index, &field) in types.iter().enumerate() {
             let atomic = self.definition(name).fields.get(index).is_some_and(|field| field.atomic);
-            let mut slot = self.slot(field)?;
+            let mut slot = self.slot_within(field, levels)?;
             match slot.storage {
                 Storage::InlineUnion if atomic => slot = POINTER,
                 Storage::InlineUnion => slot.size += 1,
                 _ => {}
             }
-            let may_be_garbage = index >= initialized && slot.pointers > 0 && slot.pointers * WORD != slot.size;
             if atomic && slot.size > LARGEST_ATOMIC {
                 needs_lock = true;
-            } else if atomic && slot.size > 0 {
-                slot.size = slot.size.next_power_of_two();
-                slot.alignment = slot.size;
+            } else if atomic {
+                slot.size = if slot.size > 0 { slot.size.next_power_of_two() } else { 0 };
+                slot.alignment = slot.size.max(1);
             }
             let offset = layout.size.next_multiple_of(slot.alignment);
-            layout.has_padding |= slot.has_padding || may_be_garbage || offset != layout.size;
+            layout.has_padding |= slot.has_padding || offset != layout.size;
             layout.alignment = layout.alignment.max(slot.alignment);
             layout.size = Some(offset + slot.size).filter(|&size| size <= LARGEST_SIZE)?;
             layout.pointers += slot.pointers;
@@ -176,13 +237,14 @@ impl Universe {
             layout.fields.push(FieldLayout { offset, size: slot.size, storage: slot.storage });
         }
         if needs_lock {
-            layout.fields.iter_mut().for_each(|field| field.offset += LOCK_SIZE);
-            layout.pointer_range = layout.pointer_range.map(|(first, last)| (first + LOCK_SIZE, last + LOCK_SIZE));
-            layout.size += LOCK_SIZE;
+            let lock = LOCK_SIZE.next_multiple_of(layout.alignment);
+            layout.fields.iter_mut().for_each(|field| field.offset += lock);
+            layout.pointer_range = layout.pointer_range.map(|(first, last)| (first + lock, last + lock));
+            layout.size += lock;
         }
         layout.has_padding |= needs_lock || !layout.size.is_multiple_of(layout.alignment);
         layout.size = layout.size.next_multiple_of(layout.alignment);
-        Some(layout)
+        (layout.alignment <= u16::MAX.into()).then_some(layout)
     }
 
     fn memory_layout(&self, parameters: &[Term]) -> Option<Layout> {
@@ -202,14 +264,17 @@ impl Universe {
             return None;
         }
         let width = self.primitive_width(*self.field_types(elements[0])?.first()?)?;
-        (matches!(width, 8 | 16 | 32 | 64) && elements.iter().all(|&element| element == elements[0]))
-            .then(|| (elements.len() as u32 * (width / 8)).next_power_of_two())
+        (width.is_power_of_two() && elements.iter().all(|&element| element == elements[0]))
+            .then(|| (elements.len() as u32).saturating_mul(width / 8).min(LARGEST_SIZE).next_power_of_two())
     }
 
     /// Whether any type of this name can be held inline: it is immutable, and its layout does not need itself.
     pub(crate) fn may_inline(&self, name: TypeName) -> bool {
         let is_immutable = matches!(self.head(name).kind, TypeKind::Struct | TypeKind::Primitive(_));
         let is_always_boxed = matches!(name, TypeName::UNION | TypeName::UNION_ALL | TypeName::TYPEOF_VARARG);
-        is_immutable && !is_always_boxed && !self.definition(name).recursive
+        let definition = self.definition(name);
+        is_immutable
+            && !is_always_boxed
+            && definition.representation.as_ref().map_or(!definition.recursive, |given| given.may_inline)
     }
 }

@@ -25,7 +25,7 @@ pub use digest::{Digest, Digester};
 pub use interner::Interner;
 pub use interpret::*;
 pub use intrinsic::Intrinsic;
-pub use layout::{FieldLayout, Layout, Storage};
+pub use layout::{FieldLayout, Layout, Representation, Storage};
 pub use link::*;
 pub use pattern::*;
 pub use term::*;

@@ -1,6 +1,7 @@
 //! The `inferry.v1` schema, and conversions between its messages and the IR.
 
 mod body;
+mod layout;
 mod link;
 mod module;
 mod terms;

@@ -4,15 +4,16 @@ use std::sync::Arc;
 
 use inferry_ir::{
     Binding, BindingKind, ConstantPropagation, Definitions, Field, Location, Method, MethodHead, Namespace, Node,
-    Scope, Source, TypeBatch, TypeDefinition, TypeError, TypeHead, TypeKind, TypeName, Universe, Variable, verify,
+    Scope, Source, Term, TypeBatch, TypeDefinition, TypeError, TypeHead, TypeKind, TypeName, Universe, Variable,
+    verify,
 };
 use prost::{Message, bytes::Bytes};
 
-use crate::{Error, TermList, outline, read_flags, terms::TermReader, v1};
+use crate::{Error, TermList, layout, outline, read_flags, terms::TermReader, v1};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
-    /// Every body is decoded and verified.
+    /// Every body is decoded and verified, unless the module has invalid ones dropped when they are needed.
     New,
     /// These bytes were linked as `New` before, in the same world. No body is read until it is needed.
     Accepted,
@@ -23,9 +24,15 @@ pub enum Trust {
 pub fn link(universe: &Universe, scope: &dyn Scope, module: Bytes, trust: Trust) -> Result<Definitions, Error> {
     let module = outline::Module::decode(module)?;
     let mut reader = TermReader::new(universe, scope, &module.terms);
-    let types = link_types(universe, &mut reader, &module.types)?;
+    let types = link_types(universe, &mut reader, &module.types, trust)?;
     let files = module.files.iter().map(|file| file.as_str().into()).collect();
-    let linker = Linker { universe, terms: Arc::new(reader.finish()?), files, trust };
+    let linker = Linker {
+        universe,
+        terms: Arc::new(reader.finish(module.drop_invalid)?),
+        files,
+        trust,
+        drop_invalid: module.drop_invalid,
+    };
     let (outranks, []) = module.outranks.as_chunks() else { return Err(Error::new("`outranks` must hold pairs")) };
     let key = |index| linker.terms.method(universe, index);
     Ok(Definitions {
@@ -60,6 +67,7 @@ fn link_types<'a>(
     universe: &'a Universe,
     reader: &mut TermReader<'a>,
     types: &[v1::TypeDefinition],
+    trust: Trust,
 ) -> Result<Vec<TypeName>, Error> {
     let heads = each("type", types, |wire| type_head(reader, wire))?;
     let place = |TypeError { index, cause }| {
@@ -70,10 +78,14 @@ fn link_types<'a>(
     let mut built_in = (0..types.len()).map(|index| batch.is_built_in(index)).collect::<Vec<_>>().into_iter();
     reader.batch = Some(batch);
     let drafts = each("type", types, |wire| match built_in.next() {
-        Some(true) => Ok(TypeDefinition::below(inferry_ir::Term::ANY)),
+        Some(true) if trust == Trust::Accepted => Ok(TypeDefinition::below(Term::ANY)),
         _ => type_definition(reader, wire),
     })?;
-    reader.batch.as_mut().expect("the batch was just set").link(drafts).map_err(place)
+    let batch = reader.batch.as_mut().expect("the batch was just set");
+    if trust == Trust::New {
+        drafts.iter().enumerate().try_for_each(|(index, draft)| batch.check_built_in(index, draft)).map_err(place)?;
+    }
+    batch.link(drafts).map_err(place)
 }
 
 fn type_head(reader: &mut TermReader, wire: &v1::TypeDefinition) -> Result<TypeHead, Error> {
@@ -103,6 +115,7 @@ fn type_definition(reader: &mut TermReader, wire: &v1::TypeDefinition) -> Result
         })?,
         initialized: initialized.ok_or_else(|| Error::new("more fields are uninitialized than there are"))?,
         recursive: false,
+        representation: wire.representation.as_ref().map(layout::read).transpose()?,
         max_methods: max_methods(wire.max_methods)?,
     })
 }
@@ -112,6 +125,7 @@ struct Linker<'a> {
     terms: Arc<TermList>,
     files: Vec<Arc<str>>,
     trust: Trust,
+    drop_invalid: bool,
 }
 
 impl Linker<'_> {
@@ -128,7 +142,10 @@ impl Linker<'_> {
         let Self { universe, terms, .. } = self;
         let global = |index| terms.such(index, "a GLOBAL", |term| matches!(universe[term], Node::Global { .. }));
         let kind = match wire.kind() {
-            v1::BindingKind::Constant => BindingKind::Constant(terms.closed(universe, wire.value)?),
+            v1::BindingKind::Constant => match terms.closed(universe, wire.value) {
+                Err(_) if self.drop_invalid => BindingKind::Variable(Term::ANY),
+                value => BindingKind::Constant(value?),
+            },
             v1::BindingKind::Variable => {
                 BindingKind::Variable(terms.such(wire.value, "a closed type", |ty| universe.is_closed_type(ty))?)
             }
@@ -166,12 +183,19 @@ impl Linker<'_> {
         };
         let location = Location { file, line: wire.line, column: 0 };
         let Some(encoded) = wire.body.clone() else { return Ok(Arc::new(Method::new(head, location, None))) };
-        if self.trust == Trust::New {
-            let Source { body, .. } = decode_body(&self.terms, &encoded)?;
-            verify(self.universe, &body, head.argument_count, static_parameter_count)?;
+        let (terms, argument_count) = (self.terms.clone(), head.argument_count);
+        let read = move |universe: &Universe, is_checked: bool| -> Result<Source, Error> {
+            let source = terms.read_body(&v1::Body::decode(&*encoded)?)?;
+            if is_checked {
+                verify(universe, &source.body, argument_count, static_parameter_count)?;
+            }
+            Ok(source)
+        };
+        let is_checked_late = self.drop_invalid;
+        if self.trust == Trust::New && !is_checked_late {
+            read(self.universe, true)?;
         }
-        let terms = self.terms.clone();
-        let decode = move |_: &Universe| decode_body(&terms, &encoded).expect("an accepted body decodes");
+        let decode = move |universe: &Universe| read(universe, is_checked_late).ok();
         Ok(Arc::new(Method::lazy(head, location, Box::new(decode))))
     }
 
@@ -182,8 +206,4 @@ impl Linker<'_> {
             Err(_) => error,
         }
     }
-}
-
-fn decode_body(terms: &TermList, encoded: &[u8]) -> Result<Source, Error> {
-    terms.read_body(&v1::Body::decode(encoded)?)
 }

@@ -3,7 +3,7 @@
 use inferry_ir::{Binding, BindingKind, ConstantPropagation, Definitions, Method, Scope, TypeKind, TypeName, Universe};
 use rustc_hash::FxHashMap;
 
-use crate::{Error, TermWriter, v1};
+use crate::{Error, TermWriter, layout, v1};
 
 /// `scope` is the world that the definitions extend.
 pub fn write_module(universe: &Universe, scope: &dyn Scope, definitions: &Definitions) -> Result<v1::Module, Error> {
@@ -62,6 +62,7 @@ fn write_type(universe: &Universe, terms: &mut TermWriter, name: TypeName) -> Re
         uninitialized: fields.len() as u32 - definition.initialized,
         fields,
         bits,
+        representation: definition.representation.as_ref().map(layout::write),
         max_methods: definition.max_methods.map_or(0, u32::from),
     })
 }

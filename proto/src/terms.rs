@@ -12,16 +12,16 @@ use crate::{
 
 /// The decoded terms of one message.
 #[derive(Debug)]
-pub struct TermList(Vec<Term>);
+pub struct TermList(Vec<Option<Term>>);
 
 impl TermList {
     /// Checks and interns every term. Type names are looked up in `scope`.
     pub fn read(universe: &Universe, scope: &dyn Scope, terms: &[v1::Term]) -> Result<Self, Error> {
-        TermReader::new(universe, scope, terms).finish()
+        TermReader::new(universe, scope, terms).finish(false)
     }
 
     pub fn get(&self, index: u32) -> Result<Term, Error> {
-        self.0.get(index as usize).copied().ok_or_else(|| no_such_term(index))
+        self.0.get(index as usize).ok_or_else(|| no_such_term(index))?.ok_or_else(|| invalid_term(index))
     }
 
     /// The term, if it has no loose variables.
@@ -51,6 +51,10 @@ fn no_such_term(index: u32) -> Error {
     Error::new(format!("there is no term {index}"))
 }
 
+fn invalid_term(index: u32) -> Error {
+    Error::new(format!("term {index} is not valid"))
+}
+
 /// Decodes terms on demand, so that a module's types can be defined before the rest of its terms are read.
 pub(crate) struct TermReader<'a> {
     universe: &'a Universe,
@@ -67,13 +71,23 @@ impl<'a> TermReader<'a> {
         Self { universe, scope, wire, decoded: vec![None; wire.len()], stage: Stage::Draft, batch: None }
     }
 
-    /// Decodes every term. The batch, if there is one, must have been linked.
-    pub(crate) fn finish(mut self) -> Result<TermList, Error> {
+    /// Decodes every term. The batch, if there is one, must have been linked. With `drop_invalid`, a term that is
+    /// not valid is an error only when it is used.
+    pub(crate) fn finish(mut self, drop_invalid: bool) -> Result<TermList, Error> {
         self.stage = Stage::Final;
         for slot in &mut self.decoded {
             *slot = slot.filter(|&term| matches!(self.universe[term], Node::Symbol(_) | Node::Namespace { .. }));
         }
-        (0..self.wire.len() as u32).map(|index| self.term(index)).collect::<Result<_, _>>().map(TermList)
+        for (index, wire) in (0..).zip(self.wire) {
+            let is_missing = |&child: &u32| child < index && self.decoded[child as usize].is_none();
+            if !(drop_invalid && wire.terms.iter().any(is_missing))
+                && let Err(error) = self.term(index)
+                && !drop_invalid
+            {
+                return Err(error);
+            }
+        }
+        Ok(TermList(self.decoded))
     }
 
     pub(crate) fn term(&mut self, index: u32) -> Result<Term, Error> {

@@ -22,7 +22,7 @@ function compile_batch(query::Query, @nospecialize(progress::Union{IO,Nothing}))
 end
 
 function run_rounds!(batch::Batch)
-    answers, answered = Bytes(), Set{String}()
+    answers = nothing
     for _ in 1:MAX_ROUNDS
         outstanding = Int[index for index in eachindex(batch.outcomes) if batch.outcomes[index] === nothing]
         isempty(outstanding) && return nothing
@@ -31,11 +31,16 @@ function run_rounds!(batch::Batch)
                 put_signature!(out, COMPILE_BATCH_REQUEST.signatures, encoder, (batch.query.target::Vector{Any})[index])
             end
         end
-        post(prepared.session.server, "/v1/compile/batch", append!(prepared.message, answers)) do body
+        (; session, snapshot) = prepared
+        if answers === nothing || answers.snapshot !== snapshot
+            answers = Answers(session, snapshot, COMPILE_BATCH_REQUEST.answers)
+        end
+        current, sent = answers, length(answers.out)
+        post(session.server, "/v1/compile/batch", append!(prepared.message, current.out)) do body
             take_messages!(body) do message
                 index = get(outstanding, something(number(message, COMPILE_BATCH_RESPONSE.index), 0) + 1, 0)
                 index == 0 && bad_reply("has a result that was not asked for")
-                outcome = @lock LOCK batch_outcome!(answers, answered, prepared, message)
+                outcome = @lock LOCK batch_outcome!(current, sent, message)
                 record!(batch, index, outcome)
             end
         end
@@ -56,17 +61,13 @@ function take_messages!(visit, body::Bytes)
     return nothing
 end
 
-"The outcome for one signature, or `nothing` if it had needs, whose answers are then in `answers`."
-function batch_outcome!(answers::Bytes, answered::Set{String}, prepared::Prepared, message::Span)
-    (; session, snapshot), failure = prepared, content(message, COMPILE_BATCH_RESPONSE.error)
+"The outcome for one signature, or `nothing` if it must be asked for again with the answers that this adds."
+function batch_outcome!(answers::Answers, sent::Int, message::Span)
+    failure = content(message, COMPILE_BATCH_RESPONSE.error)
     sizeof(failure) > 0 && return reported(failure)
     reply = content(message, COMPILE_BATCH_RESPONSE.response)
-    needs = contents(reply, COMPILE_RESPONSE.needs)
-    for need in needs
-        Base.in!(text(content(need, NEED.id)), answered) && continue
-        put_answer!(answers, COMPILE_BATCH_REQUEST.answers, session, snapshot, need)
-    end
-    return isempty(needs) ? results(session, snapshot, reply, OUTPUT.CODE) : nothing
+    (answer_needs!(answers, reply) || answer_assumptions!(answers, reply, sent)) && return nothing
+    return results(answers.session, answers.snapshot, reply, OUTPUT.CODE)
 end
 
 function record!(batch::Batch, index::Int, @nospecialize(outcome))

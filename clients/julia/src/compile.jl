@@ -52,7 +52,7 @@ compile(query::Query) = recovering(() -> compile_once(query))
 
 function compile_once(query::Query)
     prepared, reply = try
-        converse(identity, query, "/v1/compile")
+        converse(identity, query, "/v1/compile", true)
     catch err
         outcome = err isa InferryError ? refused_outcome(query, err) : err
         outcome isa Vector{Any} ? (return outcome) : rethrow()
@@ -61,10 +61,10 @@ function compile_once(query::Query)
 end
 
 """
-Posts `wrap(compile_request)` until the reply has no needs, which every such reply has in the same field. Returns the
-request and the last reply.
+Posts `wrap(compile_request)` until the reply has no needs and, if it `has_code`, assumes no generated body but this
+process's. Returns the request and the last reply.
 """
-@inline function converse(wrap, query::Query, route::String)
+@inline function converse(wrap, query::Query, route::String, has_code::Bool)
     prepared = prepare(query, COMPILE_REQUEST) do out, encoder
         target = query.target
         target === nothing && return
@@ -72,13 +72,12 @@ request and the last reply.
         put_signature!(out, COMPILE_REQUEST.signature, encoder, target isa MethodInstance ? target.specTypes : target)
     end
     (; session, snapshot, message) = prepared
+    answers = Answers(session, snapshot, COMPILE_REQUEST.answers)
     for _ in 1:MAX_ROUNDS
-        reply = post(session.server, route, wrap(message))
-        needs = contents(reply, COMPILE_RESPONSE.needs)
-        isempty(needs) && return prepared, reply
-        @lock LOCK for need in needs
-            put_answer!(message, COMPILE_REQUEST.answers, session, snapshot, need)
-        end
+        sent = length(answers.out)
+        reply = post(session.server, route, wrap(vcat(message, answers.out)))
+        is_open = @lock LOCK answer_needs!(answers, reply) || has_code && answer_assumptions!(answers, reply, sent)
+        is_open || return prepared, reply
     end
     too_many_rounds()
 end

@@ -65,7 +65,8 @@ function put_signature!(out::Bytes, field::Int, encoder::Encoder, @nospecialize(
     if !(body isa DataType && body.name === Tuple.name) || Base.has_free_typevars(signature)
         throw(ArgumentError("$(shown(signature)) is not a signature, such as Tuple{typeof(sin),Float64}"))
     end
-    term = closed_type!(encoder, signature)
+    term = try_closed_type!(encoder, signature)
+    term === nothing && throw(ArgumentError("the signature has a type that is too large, or whose name is not UTF-8"))
     put_message!(() -> put_present!(out, SIGNATURE.term, term), out, field)
 end
 
@@ -76,6 +77,7 @@ function request_encoder(context::Context, field::Int)
         put_bytes!(encoder.out, field, view(term.content.bytes, term.content.start:term.content.stop-1))
     end
     append!(encoder.fingerprints, context.encoder.fingerprints)
+    append!(encoder.extents, context.encoder.extents)
     append!(encoder.mentioned, context.encoder.mentioned)
     return encoder
 end

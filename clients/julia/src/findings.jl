@@ -46,9 +46,10 @@ text(message::Span, id::Int) = text(content(message, id))
 integer(message::Span, id::Int) = Int(something(number(message, id), UInt32(0)))
 
 "The reply to a request whose first field is the compile request, and whose others are in `rest`."
-function ask(subject::Query, route::String, rest::Bytes)
-    return last(converse(subject, route) do compile_request
+function ask(subject::Query, route::String, rest::Bytes, own_bodies_only::Bool)
+    return last(converse(subject, route, false) do compile_request
         out = copy(rest)
+        put_number!(compile_request, COMPILE_REQUEST.own_bodies_only, own_bodies_only)
         put_bytes!(out, CHECK_REQUEST.compile, compile_request)
         return out
     end)
@@ -74,8 +75,10 @@ function run_query(subject::Query, pattern::String, reached::Bool)
     return search(subject, "/v1/query", out)
 end
 
-search(subject::Query, route::String, rest::Bytes) =
-    Finding[finding(it) for it in contents(recovering(() -> ask(subject, route, rest)), SEARCH_RESPONSE.matches)]
+function search(subject::Query, route::String, rest::Bytes)
+    reply = recovering(() -> ask(subject, route, rest, true))
+    return Finding[finding(it) for it in contents(reply, SEARCH_RESPONSE.matches)]
+end
 
 function finding(match::Span)
     bindings = Pair{Symbol,String}[
@@ -92,7 +95,7 @@ function run_explain(subject::Query, topic::Int, changed::Union{UInt,Nothing})
         out = Bytes()
         put_number!(out, EXPLAIN_REQUEST.topic, topic)
         changed === nothing || put_string!(out, EXPLAIN_REQUEST.changed_world, sync_world(changed))
-        ask(subject, "/v1/explain", out)
+        ask(subject, "/v1/explain", out, false)
     end
     step(it::Span) = Step((integer(it, FINDING.depth), get(VERDICTS, integer(it, FINDING.verdict), :unknown),
         text(it, FINDING.subject), text(it, FINDING.reason), text(it, FINDING.file), integer(it, FINDING.line)))

@@ -47,14 +47,16 @@ function generations(owner::Owner, name::Symbol)
         if object isa Named && name_of(object) === name && owner_of(object) === owner
             any(known -> known === object, found) || push!(found, object)
         end
-        return false
     end
     if owner === nothing
         foreach(consider, Base.loaded_modules_order)
         return found
     end
-    find_partition(partition -> consider(named_by(partition)), find_binding(owner, name))
-    return reverse!(found)
+    # The name may be bound to an earlier thing again, which must keep its place.
+    newest_first = Any[]
+    find_partition(partition -> (push!(newest_first, named_by(partition)); false), find_binding(owner, name))
+    foreach(consider, reverse!(newest_first))
+    return found
 end
 
 "The label of the qualifier that the object needs, or `nothing`."

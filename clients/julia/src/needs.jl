@@ -17,25 +17,76 @@ for (name, result, parameters...) in (
     precompile(FOREIGN_CALLS[name], (Vector{Any},))
 end
 
-"Appends an `Answer` to `out`, as the field `field`."
-function put_answer!(out::Bytes, field::Int, session::Session, snapshot::Snapshot, need::Span)
-    decoder, encoder = Decoder(session, snapshot, need, NEED.terms), Encoder(ANSWER.terms)
-    question = something(number(need, NEED.question), UInt32(0))
-    term = term_at(decoder, question)
+"The answers that go with one request, in all its rounds."
+struct Answers
+    session::Session
+    snapshot::Snapshot
+    # Each is written as this field of the request.
+    field::Int
+    out::Bytes
+    # By the id of its need, where each ends in `out`.
+    ends::Dict{String,Int}
+end
+
+Answers(session::Session, snapshot::Snapshot, field::Int) =
+    Answers(session, snapshot, field, Bytes(), Dict{String,Int}())
+
+"Answers the needs of a reply, which every kind of reply has in the same field. Returns whether there are any."
+function answer_needs!(answers::Answers, reply::Span)
+    needs = contents(reply, COMPILE_RESPONSE.needs)
+    for need in needs
+        decoder = Decoder(answers.session, answers.snapshot, need, NEED.terms)
+        answer!(answers, text(need, NEED.id), decoder, something(number(need, NEED.question), UInt32(0)))
+    end
+    return !isempty(needs)
+end
+
+"""
+Answers for each generated body that a `CompileResponse` assumes and that this process may not share. Returns whether
+there are any. The request carried the first `sent` bytes of the answers, so the reply's digests of those are its own.
+"""
+function answer_assumptions!(answers::Answers, reply::Span, sent::Int)
+    (; session, snapshot), is_doubtful = answers, false
+    for instance in contents(reply, COMPILE_RESPONSE.instances)
+        code, decoder = content(instance, INSTANCE.code), nothing
+        for assumption in contents(code, CODE.assumptions)
+            id, digest = text(assumption, ASSUMPTION.need), text(assumption, ASSUMPTION.answer)
+            get(snapshot.confirmed, id, nothing) == digest && continue
+            decoder === nothing && (decoder = Decoder(session, snapshot, code, CODE.terms))
+            question = something(number(assumption, ASSUMPTION.question), UInt32(0))
+            body = generated_body(snapshot, value(decoder, question)::MethodInstance)
+            get(answers.ends, id, typemax(Int)) <= sent && (body.digest = digest)
+            if body.digest == digest
+                snapshot.confirmed[id] = digest
+            else
+                answer!(answers, id, decoder, question)
+                is_doubtful = true
+            end
+        end
+    end
+    return is_doubtful
+end
+
+function answer!(answers::Answers, id::String, decoder::Decoder, question::UInt32)
+    (; session, snapshot, out) = answers
+    haskey(answers.ends, id) && return nothing
+    encoder, term = Encoder(ANSWER.terms), term_at(decoder, question)
     answer = term.kind == KIND.INSTANCE ?
         generated_answer(encoder, snapshot, value(decoder, question)::MethodInstance) :
         foreign_answer(encoder, child_value(decoder, term, 1)::Symbol, child_values(decoder, term, 2))
-    put_message!(out, field) do
-        put_string!(out, ANSWER.id, text(content(need, NEED.id)))
+    put_message!(out, answers.field) do
+        put_string!(out, ANSWER.id, id)
         # An answer cannot define anything.
         if answer !== nothing && all(object -> defines(session, snapshot, object), encoder.mentioned)
             append!(append!(out, encoder.out), answer)
         end
     end
+    answers.ends[id] = length(out)
+    return nothing
 end
 
 function generated_answer(encoder::Encoder, snapshot::Snapshot, instance::MethodInstance)
-    source = remembered_code(snapshot, instance)
+    (; source) = generated_body(snapshot, instance)
     body = source === nothing ? nothing : encode_body(encoder, instance, source)
     body === nothing && return nothing
     out = Bytes()

@@ -79,9 +79,19 @@ function lowered_code(method::Method)
     return @ccall jl_uncompress_ir(method::Any, C_NULL::Ptr{Cvoid}, source::Any)::Ref{CodeInfo}
 end
 
-"Runs the instance's generator. Gives `nothing` if it throws, or if the signature is too abstract for it."
-generated_code(instance::MethodInstance, counter::UInt) =
-    invokelatest(CC.get_staged, instance, counter)::Union{CodeInfo,Nothing}
+"Where the type's values have their `index`th reference, in bytes. The offsets follow the layout's fields, in words."
+function pointer_offset(type::DataType, index::Int)
+    layout = unsafe_load(Ptr{Base.DataTypeLayout}(type.layout))
+    width = 1 << (layout.flags >> 1 & 3)
+    at = type.layout + sizeof(Base.DataTypeLayout) + width * (2 * layout.nfields + index - 1)
+    words = width == 1 ? UInt32(unsafe_load(Ptr{UInt8}(at))) : width == 2 ? UInt32(unsafe_load(Ptr{UInt16}(at))) :
+        unsafe_load(Ptr{UInt32}(at))
+    return sizeof(Ptr{Cvoid}) * Int(words)
+end
+
+"Names the build of Julia's runtime and of the libraries that answer foreign calls, which an image does not record."
+runtime_identity() = string(unsafe_string(@ccall jl_ver_string()::Cstring), "-", Base.GIT_VERSION_INFO.commit, "-",
+    String(Sys.ARCH), "-", unsafe_string(@ccall utf8proc_version()::Cstring))
 
 const Partition = Core.BindingPartition
 

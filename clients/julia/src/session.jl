@@ -12,11 +12,14 @@ struct Snapshot
     defined_count::Int
     # The OBJECTs that replies have named, and the values that hold them, by fingerprint.
     objects::Dict{UInt64,Any}
-    generated::IdDict{MethodInstance,Union{CodeInfo,Nothing}}
+    # The `GeneratedBody` of each instance whose generator this world has needed.
+    generated::IdDict{MethodInstance,Any}
+    # The server's digests of those that a reply has named, by the id of the need.
+    confirmed::Dict{String,String}
 end
 
 Snapshot(id::String, counter::UInt, defined_count::Int) = Snapshot(
-    id, counter, defined_count, Dict{UInt64,Any}(), IdDict{MethodInstance,Union{CodeInfo,Nothing}}())
+    id, counter, defined_count, Dict{UInt64,Any}(), IdDict{MethodInstance,Any}(), Dict{String,String}())
 
 mutable struct Session
     const server::Server

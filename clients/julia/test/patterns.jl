@@ -57,7 +57,7 @@ polynomial(x, cs) = foldl((sum, c) -> sum * x + c, cs)
 end
 
 weight(x) = 1
-@noinline weighed_apart(x) = weight(x)
+@noinline weighed_apart(x) = weight(x) + x
 weighed(x) = (weight(x) + 1, weighed_apart(x) + 1)
 
 @testset "a rule that changes a type is safe around native callees" begin

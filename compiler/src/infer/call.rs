@@ -1,6 +1,8 @@
 //! Inferring a call: finding its methods, splitting unions, and combining what the callees give.
 
-use inferry_ir::{Builtin, Flags, Node, Term, Terms, TypeName};
+use std::sync::Arc;
+
+use inferry_ir::{Builtin, Flags, Node, StaticParameter, Term, Terms, TypeName};
 use smallvec::SmallVec;
 
 use super::{Case, Plan, Run, solve::Solved};
@@ -70,6 +72,9 @@ impl Run<'_> {
         let mut inferred = match callee.constant().map(|it| (Builtin::from_term(it), &universe[it])) {
             Some((Some(builtin), _)) => self.builtin(builtin, call),
             Some((_, &Node::Intrinsic(intrinsic))) => self.intrinsic(intrinsic, call).into(),
+            Some((_, Node::Object { ty, .. })) if universe.name_of(*ty) == Some(TypeName::OPAQUE_CLOSURE) => {
+                self.call_opaque_closure(call)
+            }
             Some(_) => return self.dispatch(call, limit),
             None if lattice.as_repeated(callee).is_some() || lattice.may_be(callee, Term::BUILTIN) => {
                 return Inferred::dynamic(Outcome::UNKNOWN, "the function is not known");
@@ -77,13 +82,28 @@ impl Run<'_> {
             None if universe.name_of(lattice.type_of(callee)) == Some(TypeName::OPAQUE_CLOSURE) => {
                 self.call_opaque_closure(call)
             }
+            None if self.may_be_opaque_closure(callee) => {
+                return Inferred::dynamic(Outcome::UNKNOWN, "the function may be an opaque closure");
+            }
             None => return self.dispatch(call, limit),
         };
+        self.settle_operator(call, &mut inferred);
         if !self.context().primitives.is_empty() && self.is_primitive(lattice.signature(call.arguments)) {
             inferred = Inferred { plan: Plan::Primitive(None), ..inferred };
             inferred.outcome.effects -= Effects::NO_PRIMITIVE;
+            inferred.outcome.fact = self.seen_of_primitive(inferred.outcome.fact, call);
         }
         inferred
+    }
+
+    /// What callers learn of a primitive's result. A tool may give the result more than its value, such as a
+    /// derivative, so its uses must stay uses unless every argument is constant.
+    pub(super) fn seen_of_primitive(&self, result: Fact, call: &Call) -> Fact {
+        if call.arguments.iter().all(|it| it.constant().is_some()) {
+            result
+        } else {
+            self.lattice.widen_to_type(result)
+        }
     }
 
     #[inline]
@@ -118,6 +138,7 @@ impl Run<'_> {
         if is_primitive {
             let is_settled = matches!(&inferred.plan, Plan::Dispatch { cases, covered: true } if cases.len() == 1);
             inferred.plan = Plan::Primitive(is_settled.then(|| Box::new(inferred.plan)));
+            inferred.outcome.fact = self.seen_of_primitive(inferred.outcome.fact, call);
             let is_constant = |fact: &Fact| fact.constant().is_some();
             let Outcome { fact, effects } = inferred.outcome;
             if !(effects.is_removable() && is_constant(&fact) && call.arguments.iter().all(is_constant)) {
@@ -195,16 +216,10 @@ impl Run<'_> {
     pub(super) fn case(&mut self, matched: &Match, call: &Call, dispatched: bool) -> Case {
         let (universe, known) = (self.universe, self.compiler.methods.get(matched.method));
         let mut signature = matched.signature;
-        let case = |solved: Solved, widened| Case {
-            method: matched.method,
-            signature: matched.signature,
-            outcome: solved.outcome,
-            callee: solved.callee,
-            settled: dispatch::is_settled(&matched.static_parameters),
-            widened,
-        };
+        let (method, statics) = (matched.method, &matched.static_parameters);
+        let key = Key { context: self.context_id(), method, signature, variant: Variant::General };
         if dispatched && let Some(folded) = self.fold_briefly(matched, call) {
-            return case(folded, false);
+            return self.finish_case(matched, call, folded, key, statics, false);
         }
         if known.method.head.unspecialized_inference {
             signature = dispatch::unspecialize(universe, &known.method, signature);
@@ -215,16 +230,34 @@ impl Run<'_> {
             signature = universe.overlap(limited, known.method.signature(universe)).map_or(limited, |it| it.signature);
         }
         let resettled = (signature != matched.signature).then(|| dispatch::settle(universe, &known.method, signature));
-        let statics = resettled.as_ref().unwrap_or(&matched.static_parameters);
-        let key = Key { context: self.context_id(), method: matched.method, signature, variant: Variant::General };
+        let (key, statics) = (Key { signature, ..key }, resettled.as_ref().unwrap_or(statics));
         let mut solved = self.solve(key.clone(), statics);
         if !widened && known.role != Role::ReturnType {
             self.use_constants(&mut solved, key.clone(), statics, call, dispatched);
         }
-        if !self.context().rules.is_empty() {
-            self.allow_for_native_code(&mut solved, key, statics, call.flags);
+        self.finish_case(matched, call, solved, key, statics, widened)
+    }
+
+    /// `key` and `statics` are those of the callee's general instance.
+    #[inline]
+    fn finish_case(
+        &mut self,
+        matched: &Match,
+        call: &Call,
+        solved: Solved,
+        key: Key,
+        statics: &Arc<[StaticParameter]>,
+        widened: bool,
+    ) -> Case {
+        let Solved { outcome, callee, provisional } = solved;
+        let (method, signature, settled) =
+            (matched.method, matched.signature, dispatch::is_settled(&matched.static_parameters));
+        let mut case = Case { method, signature, outcome, callee, settled, widened, must_inline: false };
+        if !outcome.effects.contains(Effects::HOLDS_NATIVELY) {
+            let may_inline = !provisional && !self.is_primitive(self.lattice.signature(call.arguments));
+            self.allow_for_native_callee(&mut case, key, statics, call.flags, may_inline);
         }
-        case(solved, widened)
+        case
     }
 
     /// A callee's result, with a test of one of its arguments turned into a test of the caller's value.

@@ -76,7 +76,7 @@ impl Run<'_> {
             if self.lattice.is_within(refined.outcome.fact, self.lattice.type_of(fact)) {
                 // Constants can settle a call that hid a primitive or `return_type` from the general instance.
                 let mut effects = refined.outcome.effects | (effects - Effects::UNKNOWN);
-                effects &= solved.outcome.effects | !Effects::NO_RETURN_TYPE_CALL;
+                effects &= solved.outcome.effects | Effects::NO_PRIMITIVE | !Effects::UNKNOWN;
                 *solved = Solved { outcome: Outcome::new(refined.outcome.fact, effects), ..refined };
             }
         }

@@ -5,6 +5,7 @@ use inferry_ir::{Body, Builtin, Dispatch, Evaluation, Host, Meaning, Node, Op, O
 use super::{Run, call::ALL_METHODS};
 use crate::{
     cache::{Content, Outcome},
+    effects::Effects,
     lattice::Fact,
     prepare::Role,
 };
@@ -19,15 +20,18 @@ impl Run<'_> {
     /// cannot be folded.
     pub(super) fn interpret(&mut self, call: Term, brief: bool) -> Outcome {
         let (universe, call) = (self.universe, self.universe.as_fields(call).unwrap_or_default());
-        let evaluation = match brief {
-            true => inferry_ir::interpret(universe, &mut Brief(self), call, BRIEF_STEPS),
-            false => inferry_ir::interpret(universe, self, call, STEPS),
-        };
-        match evaluation {
+        let (evaluation, met_overlay) = self.watch_overlays(|run| match brief {
+            true => inferry_ir::interpret(universe, &mut Brief(run), call, BRIEF_STEPS),
+            false => inferry_ir::interpret(universe, run, call, STEPS),
+        });
+        let mut outcome = match evaluation {
             Evaluation::Value(value) => Outcome::total(Fact::Constant(value)),
             Evaluation::Throws => Outcome::THROWS,
-            Evaluation::Unknown => Outcome::UNKNOWN,
-        }
+            Evaluation::Unknown => return Outcome::UNKNOWN,
+        };
+        outcome.effects.set(Effects::NO_SHARED_OBJECT, self.is_immutable(outcome.fact));
+        outcome.effects.set(Effects::HOLDS_NATIVELY, !met_overlay);
+        outcome
     }
 }
 

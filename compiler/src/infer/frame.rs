@@ -136,14 +136,14 @@ impl Frame<'_, '_> {
     fn finish(mut self) -> (Outcome, Option<Typed>) {
         let lattice = self.run.lattice;
         let Outcome { mut fact, mut effects } = self.result;
-        // Native code is checked only for the type of what it returns, should it answer `return_type` otherwise.
+        // Native code is held only to the type of what it returns, should it answer `return_type` otherwise.
         let rests_on_inference = !effects.contains(Effects::NO_RETURN_TYPE_CALL) && fact.constant().is_none();
         let has_variable = self.makes_variables && fact.constant().is_none_or(|it| !lattice.universe.is_closed(it));
         if rests_on_inference || has_variable {
-            fact = lattice.of_type(lattice.type_of(fact));
+            fact = lattice.widen_to_type(fact);
         }
         // Writes that can reach only what the call itself allocated are invisible to the caller.
-        if effects.contains(Effects::LOCAL_MEMORY)
+        if effects.writes_only_locally()
             && !effects.contains(Effects::EFFECT_FREE)
             && self.typed.arguments.iter().all(|&argument| self.run.is_immutable(argument))
         {
@@ -154,7 +154,8 @@ impl Frame<'_, '_> {
         plans.append(&mut self.typed.plans);
         self.typed.plans = plans;
         optimize::assess(self.run, self.prepared, &mut self.typed);
-        (Outcome::new(fact, effects | Effects::promised(self.head.flags)), Some(self.typed))
+        let effects = self.run.with_promises(Outcome { fact, effects }, self.head.flags).effects;
+        (Outcome::new(fact, effects), Some(self.typed))
     }
 
     fn reach(&mut self, block: u32) {
@@ -206,6 +207,13 @@ impl Frame<'_, '_> {
         }
     }
 
+    /// What still holds of a value after the statements that made it have run again. A `TypeVar` is known by the
+    /// statement that made it, which makes another each time.
+    pub fn in_any_iteration(&self, fact: Fact) -> Fact {
+        let lattice = self.run.lattice;
+        if self.makes_variables && lattice.mentions_variable(fact) { lattice.widen_to_type(fact) } else { fact }
+    }
+
     /// Adds a possible value to a phi of either kind.
     pub fn widen_phi(&mut self, index: u32, fact: Fact, visits: u8) {
         let earlier = self.typed.findings[index as usize].outcome.fact;
@@ -244,12 +252,12 @@ impl Frame<'_, '_> {
                 return self.terminate(block, index, &operands);
             }
             self.run.stack.waiting = false;
-            let mut outcome = self.statement(index, &operands, visits);
+            let outcome = self.statement(index, &operands, visits);
             if self.run.stack.waiting {
                 self.waiting = true;
                 continue;
             }
-            outcome.effects |= Effects::promised(instruction.flags);
+            let outcome = self.run.with_promises(outcome, instruction.flags);
             self.happen(index, outcome.effects);
             self.typed.findings[index as usize].outcome.effects = outcome.effects & reading;
             self.define(index, outcome.fact, Some(block));
@@ -271,14 +279,16 @@ impl Frame<'_, '_> {
             }
         }
         let mut known = known.unwrap_or_default();
-        if prepared.entries(block).iter().any(|it| it.0 >= block) {
-            // What `Upsilon`s have set does change in a loop, and a loop with several entries has no "before".
+        let is_header = prepared.entries(block).iter().any(|it| it.0 >= block);
+        if is_header || prepared.is_handler(block) {
+            // What `Upsilon`s have set changes in a loop, and in a region before its handler is entered. A loop with
+            // several entries has no "before" at all.
             let is_phic = |value: Value| {
                 value
                     .checked_sub(prepared.argument_count)
                     .is_some_and(|at| prepared.body.instruction(at).op == Op::PhiC)
             };
-            known.retain(|value| prepared.reducible && !is_phic(value));
+            known.retain(|value| (prepared.reducible || !is_header) && !is_phic(value));
         }
         known
     }
@@ -396,7 +406,7 @@ impl Frame<'_, '_> {
             {
                 fact = Fact::BOOL;
             }
-            incoming.push((phi, fact));
+            incoming.push((phi, if is_back_edge { self.in_any_iteration(fact) } else { fact }));
         }
         let visits = self.blocks[target as usize].visits;
         incoming.into_iter().for_each(|(phi, fact)| self.widen_phi(phi, fact, visits));

@@ -6,6 +6,8 @@ mod closures;
 mod constants;
 mod fold;
 mod frame;
+mod modify;
+mod native;
 mod opaque_closures;
 mod plan;
 mod refinements;
@@ -138,7 +140,11 @@ impl<'a> Run<'a> {
     fn read_methods(&mut self, signature: Term, limit: u32) -> &'a Matches {
         let id = self.compiler.lookup(self.job.world, Query { signature, overlay: self.context().method_table, limit });
         self.record(Reading::Lookup(id));
-        &self.compiler.dispatcher.get(id).outcome
+        let found = &self.compiler.dispatcher.get(id).outcome;
+        if self.context().method_table.is_some() {
+            self.note_overlays(found);
+        }
+        found
     }
 
     /// Without an answer the question is noted for the client, and nothing that follows from it is shared.

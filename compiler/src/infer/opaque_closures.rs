@@ -35,6 +35,11 @@ impl Run<'_> {
         Outcome::new(lattice.new_partial(ty, fields), Effects::OBSERVES)
     }
 
+    /// Such a function has no method to find: Julia calls it through the closure itself.
+    pub(super) fn may_be_opaque_closure(&self, callee: Fact) -> bool {
+        self.lattice.may_be(callee, self.universe.wrapper(TypeName::OPAQUE_CLOSURE))
+    }
+
     pub(super) fn call_opaque_closure(&mut self, call: &Call) -> Inferred {
         let (universe, lattice) = (self.universe, self.lattice);
         let (variables, closure) = universe.unwrap(lattice.type_of(call.arguments[0]));

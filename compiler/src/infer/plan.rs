@@ -75,6 +75,8 @@ pub(crate) enum Plan {
     Dispatch { cases: SmallVec<Case, 1>, covered: bool },
     /// `Core.invoke`, with arguments that are known to fit.
     Invoke(Case),
+    /// A builtin such as `modifyfield!`, whose operator always reaches this method.
+    Modify(Case),
     /// `Core._apply_iterate`, where each piece has a known number of elements.
     Splat { pieces: Vec<Piece>, call: Box<Plan> },
 }
@@ -90,6 +92,8 @@ pub(crate) struct Case {
     pub settled: bool,
     /// Whether the callee was inferred for more than `signature`, to stop recursion from growing.
     pub widened: bool,
+    /// Whether `outcome` holds only if the callee is inlined, because native code would do otherwise.
+    pub must_inline: bool,
 }
 
 #[derive(Clone)]
@@ -164,7 +168,7 @@ impl Plan {
     /// The cases of the call that is finally made.
     pub fn cases(&self) -> &[Case] {
         match self {
-            Self::AsWritten(_) | Self::Primitive(_) => &[],
+            Self::AsWritten(_) | Self::Primitive(_) | Self::Modify(_) => &[],
             Self::Dispatch { cases, .. } => cases,
             Self::Invoke(case) | Self::Closure(case) => std::slice::from_ref(case),
             Self::Splat { call, .. } => call.cases(),

@@ -126,7 +126,8 @@ impl Run<'_> {
         let unknown = || Inferred::dynamic(Outcome::UNKNOWN, "the method to invoke is not known");
         let &[_, callee, types, ref rest @ ..] = call.arguments else { return unknown() };
         let (types, exact) = lattice.denoted_type(types);
-        let function = Some(lattice.type_of(callee)).filter(|&ty| exact && universe.is_dispatch_leaf(ty));
+        let function = Some(lattice.type_of(callee))
+            .filter(|&ty| exact && universe.is_dispatch_leaf(ty) && !self.may_be_opaque_closure(callee));
         let Some(target) = function.and_then(|ty| universe.invoked_signature(ty, types)) else { return unknown() };
         let arguments: Facts = [callee].into_iter().chain(rest.iter().copied()).collect();
         self.call_method(target, target, &call.inner(&arguments)).unwrap_or_else(unknown)
@@ -156,6 +157,7 @@ impl Run<'_> {
         let mut outcome = Outcome::new(case.outcome.fact.standalone(), case.outcome.effects.nothrow_if(fits));
         let plan = if self.is_primitive(signature) {
             outcome.effects -= Effects::NO_PRIMITIVE;
+            outcome.fact = self.seen_of_primitive(outcome.fact, call);
             Plan::Primitive(fits.then(|| Box::new(Plan::Invoke(case))))
         } else if fits {
             Plan::Invoke(case)

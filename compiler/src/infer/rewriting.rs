@@ -8,21 +8,16 @@ use std::{sync::Arc, time::Instant};
 
 use inferry_ir::{
     Body, Editor, Filler, Flags, HoleKind, Instruction, Match, Matcher, Meaning, Method, Op, Operand, Origin, Part,
-    Pattern, Rule, Source, StaticParameter, Term, Terms, Value,
+    Pattern, Rule, Source, Term, Terms, Value,
 };
 use rustc_hash::FxHashMap;
 
-use super::{
-    Callee, Run, Typed,
-    call::Call,
-    solve::{Solved, Stack},
-};
+use super::{Run, Typed, call::Call, solve::Stack};
 use crate::{
     Change, Compiled, Compiler, Context, Error, Pass, Watch, Watched,
     cache::{Key, Outcome, Variant},
     effects::Effects,
     lattice::{Fact, Facts},
-    optimize,
     prepare::MethodId,
 };
 
@@ -107,7 +102,7 @@ impl Run<'_> {
             // A call that is not inlined may run the code as it was written.
             outcome.effects &= written.effects;
             if outcome.fact != written.fact {
-                outcome.effects -= Effects::NO_RETURN_TYPE_CALL;
+                outcome.effects -= Effects::HOLDS_NATIVELY;
             }
             let has_matched = rewriting.rules.len() + rewriting.refused.len() > 0;
             typed.rewriting = has_matched.then(|| Arc::new(rewriting));
@@ -228,31 +223,6 @@ impl Run<'_> {
             let rules = turn.suspects.iter().map(|&at| rules[at].text.clone()).collect();
             self.fail(Error::RulesLoop { rules, call: Some(origin.place(&turn.body.sites, own)) });
         }
-    }
-
-    /// A callee that is not inlined may run natively, where there are no rules. Its result must hold either way.
-    pub(super) fn allow_for_native_code(
-        &mut self,
-        solved: &mut Solved,
-        key: Key,
-        statics: &Arc<[StaticParameter]>,
-        call: Flags,
-    ) {
-        if solved.outcome.effects.contains(Effects::NO_RETURN_TYPE_CALL) || self.stack.waiting {
-            return;
-        }
-        if let (Callee::Inferred(id), false) = (&solved.callee, solved.provisional) {
-            let callee = self.inspect(*id);
-            let is_transparent =
-                (self.compiler.methods.get(key.method).method.head.flags | call).contains(Flags::TRANSPARENT);
-            if is_transparent || optimize::seems_inlinable(self.compiler, callee, call) {
-                return;
-            }
-        }
-        let context = self.compiler.contexts.without_rules(self.universe, key.context);
-        let native = self.solve(Key { context, ..key }, statics).outcome;
-        let fact = self.lattice.join(solved.outcome.fact.standalone(), native.fact.standalone());
-        solved.outcome = Outcome::new(fact, solved.outcome.effects & native.effects);
     }
 
     /// Whether a rule may apply to this call or within its method. The interpreter knows no rules, so it must not fold.

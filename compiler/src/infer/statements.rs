@@ -98,14 +98,14 @@ impl Frame<'_, '_> {
                 if passes { Outcome::new(Fact::NOTHING, effects) } else { Outcome::THROWS }
             }
             Op::Upsilon => {
-                let fact = facts.first().map_or(Fact::BOTTOM, |fact| fact.standalone());
+                let fact = facts.first().map_or(Fact::BOTTOM, |fact| self.in_any_iteration(fact.standalone()));
                 for phi in prepared.readers(index) {
                     self.widen_phi(phi, fact, visits);
                     self.known.set(prepared.argument_count + phi, fact);
                 }
                 stays
             }
-            Op::Caught => Outcome::new(Fact::ANY, Effects::READS),
+            Op::Caught => Outcome::new(Fact::ANY, Effects::READS - Effects::NO_SHARED_OBJECT),
             Op::BoundsCheck => Outcome::total(match self.run.context().bounds_checks {
                 BoundsChecks::Marked => Fact::BOOL,
                 BoundsChecks::Always => Fact::bool(true),
@@ -123,9 +123,13 @@ impl Frame<'_, '_> {
         let subjects: SmallVec<_, 6> = operands.iter().map(|&operand| prepared.value(operand)).collect();
         let used = !prepared.users(prepared.argument_count + index).is_empty();
         let call = Call { arguments: facts, subjects: &subjects, flags: instruction.flags, used };
-        let mut inferred =
-            if instruction.op == Op::Invoke { self.run.settled_call(&call) } else { self.run.call(&call) };
-        if let Some(variable) = self.run.new_variable(facts, self.head.key, index) {
+        let mut inferred = self.run.allow_for_native_dispatch(|run| {
+            if instruction.op == Op::Invoke { run.settled_call(&call) } else { run.call(&call) }
+        });
+        // A variable among the arguments may have been made by this same statement, in a caller.
+        if let Some(variable) = self.run.new_variable(facts, self.head.key, index)
+            && !self.typed.arguments.iter().any(|&argument| self.run.lattice.mentions_variable(argument))
+        {
             self.makes_variables = true;
             inferred.outcome = Outcome::new(variable, Effects::READS);
         }
@@ -157,7 +161,8 @@ impl Frame<'_, '_> {
         let head = facts[0].constant().and_then(|head| universe.as_symbol(head));
         match (head.unwrap_or_default(), &facts[1..]) {
             ("foreigncall", &[_, Fact::Constant(returned), _, _, convention, ..]) => {
-                Outcome::new(self.foreign_result(returned), self.run.foreign_effects(convention))
+                let outcome = Outcome::new(self.foreign_result(returned), Effects::UNKNOWN);
+                self.run.with_promises(outcome, self.run.foreign_promises(convention))
             }
             ("gc_preserve_begin" | "gc_preserve_end" | "loopinfo" | "meta" | "aliasscope" | "popaliasscope", _) => {
                 Outcome::total(Fact::ANY)
@@ -168,6 +173,10 @@ impl Frame<'_, '_> {
             ("cfunction", &[Fact::Constant(ty), ..]) if universe.is_concrete(ty) => {
                 Outcome::new(Fact::Type(ty), Effects::UNKNOWN)
             }
+            ("invoke_modify", [_, arguments @ ..]) if !arguments.is_empty() => {
+                self.run.call(&Call { arguments, subjects: &[], flags: Flags::empty(), used: true }).outcome
+            }
+            ("coerce", &[ty, _]) => Outcome::new(lattice.of_type(lattice.denoted_type(ty).0), Effects::UNKNOWN),
             ("new_opaque_closure", operands) => self.run.new_opaque_closure(operands),
             _ => Outcome::UNKNOWN,
         }
@@ -189,10 +198,14 @@ impl Frame<'_, '_> {
 impl Run<'_> {
     #[inline]
     fn constant(&self, value: Term) -> Outcome {
-        let is_shared = self.universe.summary(value).has_object;
+        let summary = self.universe.summary(value);
         Outcome {
-            fact: Fact::Constant(value),
-            effects: if is_shared { Effects::TOTAL - Effects::LOCAL_MEMORY } else { Effects::TOTAL },
+            fact: if summary.has_opaque_type {
+                Fact::Type(self.universe.type_of(value))
+            } else {
+                Fact::Constant(value)
+            },
+            effects: if summary.has_object { Effects::TOTAL - Effects::LOCAL_MEMORY } else { Effects::TOTAL },
         }
     }
 
@@ -213,7 +226,7 @@ impl Run<'_> {
     }
 
     /// A foreign call's convention is a symbol, or a tuple whose second element has the bits of `@assume_effects`.
-    fn foreign_effects(&self, convention: Fact) -> Effects {
+    fn foreign_promises(&self, convention: Fact) -> Flags {
         const PROMISES: [(u32, Flags); 5] = [
             (0, Flags::CONSISTENT),
             (1, Flags::EFFECT_FREE),
@@ -223,7 +236,18 @@ impl Run<'_> {
         ];
         let encoded = convention.constant().and_then(|it| self.universe.as_bits(*self.universe.as_fields(it)?.get(1)?));
         let promised = PROMISES.iter().filter(|(bit, _)| encoded.is_some_and(|(_, bits)| bits >> bit & 1 == 1));
-        Effects::UNKNOWN | Effects::promised(promised.map(|it| it.1).collect())
+        promised.map(|it| it.1).collect()
+    }
+
+    /// Adds the effects that `flags` promise. Code that is promised to be pure may still return a shared object.
+    #[inline]
+    pub(super) fn with_promises(&self, Outcome { fact, effects }: Outcome, flags: Flags) -> Outcome {
+        let gained = Effects::promised(flags) - effects;
+        let may_share = gained.contains(Effects::LOCAL_MEMORY) && !self.is_immutable(fact);
+        Outcome {
+            fact,
+            effects: if may_share { (effects | gained) - Effects::NO_SHARED_OBJECT } else { effects | gained },
+        }
     }
 
     /// Whether nothing mutable can be reached from a value.
@@ -231,7 +255,7 @@ impl Run<'_> {
         match fact {
             Fact::Constant(value) => !self.universe.summary(value).has_object,
             _ => self.universe.members(&self.lattice.type_of(fact)).iter().all(|&ty| {
-                ty == Term::SYMBOL
+                matches!(ty, Term::SYMBOL | Term::STRING)
                     || ty.is_kind()
                     || self.universe.name_of(ty) == Some(TypeName::TYPE)
                     || self.universe.is_bits(ty)

@@ -169,6 +169,22 @@ impl Lattice {
         }
     }
 
+    /// Whether the fact names a `TypeVar` outside its `Where`.
+    pub fn mentions_variable(&self, fact: Fact) -> bool {
+        match fact {
+            Fact::Constant(value) => self.universe.summary(value).has_free,
+            Fact::Partial(id) => {
+                self.partial(id).fields.iter().any(|&field| inferry_ir::recurse(|| self.mentions_variable(field)))
+            }
+            Fact::Type(_) | Fact::Test(_) => false,
+        }
+    }
+
+    /// The fact without anything that its type does not say.
+    pub fn widen_to_type(&self, fact: Fact) -> Fact {
+        self.of_type(self.type_of(fact))
+    }
+
     /// The elements of a tuple type, which may be under `Where`s. The last may be a `Vararg`.
     pub fn elements(&self, tuple: Term) -> Option<Facts> {
         let universe = &*self.universe;
@@ -234,7 +250,7 @@ impl Lattice {
 
     pub fn may_be(&self, fact: Fact, ty: Term) -> bool {
         match fact {
-            Fact::Constant(value) => self.universe.isa(value, ty),
+            Fact::Constant(value) => self.universe.may_be_subtype(self.universe.dispatch_type_of(value), ty),
             _ => self.universe.may_intersect(self.type_of(fact), ty),
         }
     }
@@ -269,7 +285,12 @@ impl Lattice {
     /// The values of `fact` that have the type `ty`, or more.
     pub fn meet(&self, fact: Fact, ty: Term) -> Fact {
         match fact {
-            _ if self.is_within(fact, ty) => fact,
+            _ if self.type_of(fact) == ty
+                || ty == Term::ANY
+                || self.universe.may_be_subtype(self.type_of(fact), ty) =>
+            {
+                fact
+            }
             Fact::Type(own) => self.of_type(self.universe.intersect(own, ty)),
             Fact::Partial(id) if !self.universe.is_concrete(self.partial(id).ty) => {
                 let Partial { ty: own, fields } = self.partial(id);

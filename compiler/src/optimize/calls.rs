@@ -8,7 +8,7 @@ use super::{
     lower::{Arguments, Known, Lowering},
 };
 use crate::{
-    Error, Place, Remark,
+    Compiler, Error, Place, Remark,
     cache::Outcome,
     dispatch,
     effects::Effects,
@@ -23,6 +23,11 @@ enum Route<'a> {
     Inline(Chosen<'a>),
     /// With the `Node::Instance`.
     Invoke(Term),
+}
+
+/// Whether a call that fits the case is sent to its method by a test of types, whatever the other cases are.
+pub(crate) fn is_always_routed(compiler: &Compiler, case: &Case) -> bool {
+    compiler.universe.is_dispatch_tuple(case.signature)
 }
 
 impl<'a> Lowering<'_, 'a> {
@@ -55,6 +60,10 @@ impl<'a> Lowering<'_, 'a> {
             Plan::Invoke(case) => {
                 self.route(case, flags)?.map(|route| self.follow(route, case, &invoked(op, arguments), flags))
             }
+            Plan::Modify(case) => self.native_instance(case).map(|instance| {
+                let head = [self.universe.symbol("invoke_modify"), instance].map(Operand::Constant);
+                self.native_call(Op::Opaque, outcome, head.into_iter().chain(arguments.iter().map(|it| it.operand)))
+            }),
             Plan::Splat { pieces, call } => {
                 let mut passed = Arguments::from(&[arguments[2]]);
                 for (piece, &container) in pieces.iter().zip(&arguments[3..]) {
@@ -110,19 +119,45 @@ impl<'a> Lowering<'_, 'a> {
         }
     }
 
-    /// A call that native code will serve. That code asks its own compiler for `return_type`, so where our type
-    /// rests on our answer, the result is checked instead of trusted.
+    /// A call that native code will serve. That code asks its own compiler for `return_type`. So where our type rests
+    /// on our answer the result is tested, and one of another type, such as an empty array with other elements, is
+    /// made into the value that our answer gives.
     fn native_call(&mut self, op: Op, outcome: Outcome, operands: impl IntoIterator<Item = Operand>) -> Operand {
         if outcome.effects.contains(Effects::NO_RETURN_TYPE_CALL) {
             return Operand::Result(self.emit(op, outcome, operands));
         }
         let result =
             Operand::Result(self.emit(op, Outcome::new(Fact::ANY, outcome.effects - Effects::NOTHROW), operands));
-        if outcome.fact == Fact::ANY || self.as_constant(outcome.fact).is_some() {
+        let fact = self.lattice.widen_to_type(outcome.fact);
+        if fact == Fact::BOTTOM {
+            // Our code throws here, which native code has not done.
+            return self
+                .builtin(Builtin::TypeAssert, Outcome::THROWS, [result, Operand::Constant(Term::BOTTOM)])
+                .operand;
+        } else if fact == Fact::ANY || self.as_constant(outcome.fact).is_some() {
             return result;
         }
-        let ty = Operand::Constant(self.lattice.type_of(outcome.fact));
-        self.builtin(Builtin::TypeAssert, Outcome::new(outcome.fact, Effects::THROWS), [result, ty]).operand
+        let ty = Operand::Constant(self.lattice.type_of(fact));
+        let (otherwise, join) = (self.editor.new_label(), self.editor.new_label());
+        self.test(result, ty, otherwise);
+        let usual = self.narrow(result, fact).operand;
+        let first = self.emit_control(Op::Goto, [Operand::Block(join)]);
+        self.start_block(otherwise);
+        let head = Operand::Constant(self.universe.symbol("coerce"));
+        let coerced = self.emit(Op::Opaque, Outcome::new(fact, Effects::UNKNOWN), [head, ty, result]);
+        let second = self.emit_control(Op::Goto, [Operand::Block(join)]);
+        self.start_block(join);
+        let edges = [Operand::Block(first), usual, Operand::Block(second), Operand::Result(coerced)];
+        Operand::Result(self.emit(Op::Phi, Outcome::total(fact), edges))
+    }
+
+    /// Goes to `otherwise` unless the value has the type.
+    fn test(&mut self, value: Operand, ty: Operand, otherwise: u32) {
+        let fits = self.builtin(Builtin::Isa, Outcome::total(Fact::BOOL), [value, ty]);
+        let next = self.editor.new_label();
+        let branch = Outcome::new(Fact::ANY, Effects::UNKNOWN | Effects::NOTHROW);
+        self.emit(Op::Branch, branch, [fits.operand, Operand::Block(next), Operand::Block(otherwise)]);
+        self.start_block(next);
     }
 
     fn route(&mut self, case: &Case, flags: Flags) -> Result<Option<Route<'a>>, Error> {
@@ -219,7 +254,7 @@ impl<'a> Lowering<'_, 'a> {
         }
         // Without its predecessors a case is certain only if it is for one concrete call.
         let is_complete = routes.len() == cases.len();
-        routes.retain(|(case, _)| is_complete || universe.is_dispatch_tuple(case.signature));
+        routes.retain(|(case, _)| is_complete || is_always_routed(self.optimizer.compiler, case));
         if routes.is_empty() {
             return Ok(None);
         }
@@ -255,12 +290,7 @@ impl<'a> Lowering<'_, 'a> {
         };
         for (argument, &ty) in arguments.iter().zip(types).filter(|(it, ty)| !lattice.is_within(it.fact, **ty)) {
             let Some(otherwise) = otherwise else { break };
-            let fits =
-                self.builtin(Builtin::Isa, Outcome::total(Fact::BOOL), [argument.operand, Operand::Constant(ty)]);
-            let next = self.editor.new_label();
-            let branch = Outcome::new(Fact::ANY, Effects::UNKNOWN | Effects::NOTHROW);
-            self.emit(Op::Branch, branch, [fits.operand, Operand::Block(next), Operand::Block(otherwise)]);
-            self.start_block(next);
+            self.test(argument.operand, Operand::Constant(ty), otherwise);
         }
         let narrow = |(argument, &ty): (&Known, &Term)| match argument.fact {
             fact if lattice.is_within(fact, ty) => *argument,

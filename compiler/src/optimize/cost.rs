@@ -58,6 +58,7 @@ fn of_instruction(
             match (&**head, constants.next().flatten().and_then(|name| universe.as_symbol(name))) {
                 ("foreigncall", Some("jl_string_ptr")) => 1,
                 ("foreigncall", _) => CALL,
+                ("invoke_modify", _) => CALL,
                 ("copyast", _) => 100,
                 _ => 0,
             }

@@ -7,7 +7,8 @@ use smallvec::SmallVec;
 use super::{Code, Optimizer, cost, targets};
 use crate::{
     Compiler, Error, Place, Watched,
-    cache::InstanceId,
+    cache::{Instance, InstanceId},
+    dispatch::is_settled,
     infer::{Callee, Case, Typed},
     mandatory::{self, Reason},
     prepare::MethodId,
@@ -43,6 +44,14 @@ pub(super) fn is_transparent(compiler: &Compiler, case: &Case, call: Flags) -> b
     (call | compiler.methods.get(case.method).method.head.flags).contains(Flags::TRANSPARENT)
 }
 
+/// Whether inference may count on the call being inlined. It then sets `must_inline`, and cost no longer decides.
+pub(crate) fn can_commit_to_inlining(compiler: &Compiler, case: &Case, callee: &Instance, call: Flags) -> bool {
+    let is_foreign = |typed: &Typed| compiler.methods.get(typed.owner).method.head.flags.contains(Flags::FOREIGN);
+    callee.typed.as_ref().is_some_and(|typed| !is_foreign(typed) && is_settled(&typed.static_parameters))
+        && !targets::calls_closure(compiler, case)
+        && (is_transparent(compiler, case, call) || cost::seems_inlinable(compiler, callee, call))
+}
+
 impl<'a> Optimizer<'a> {
     /// The code to put in place of a call at `place`, or why the call stays.
     pub(super) fn choose(
@@ -68,6 +77,10 @@ impl<'a> Optimizer<'a> {
         if mandatory {
             mandatory::enter(self, id, || vec![place])?;
             return Ok(self.chosen(id, instance.code.get().map(Box::as_ref), true));
+        }
+        if case.must_inline {
+            let code = self.code(id)?;
+            return Ok(self.chosen(id, code, false));
         }
         let budget = match cost::budget(compiler, instance, call) {
             _ if case.widened => return Ok(Err("the call is recursive, with growing types")),

@@ -7,6 +7,7 @@ mod calls;
 mod cost;
 mod decisions;
 mod forward;
+mod handlers;
 mod inline;
 mod lower;
 mod simplify;
@@ -24,8 +25,10 @@ use std::{
 use inferry_ir::{Body, Editor, Flags, Nodes, Operand, Term};
 use rustc_hash::FxHashSet;
 
+pub(crate) use calls::is_always_routed;
 pub(crate) use cost::{assess, seems_inlinable};
 use inline::Site;
+pub(crate) use inline::can_commit_to_inlining;
 use targets::Targets;
 use transparent::{Flattening, Wanted};
 
@@ -203,6 +206,7 @@ impl<'a> Optimizer<'a> {
         size = self.account(id, Pass::Inline, &mut editor.observer, size, None);
 
         let (body, mut watch) = simplify::simplify(&compiler.lattice, &typed.arguments, editor);
+        let body = handlers::pin_live_objects(&compiler.universe, body);
         self.begin(Pass::Simplify);
         self.account(id, Pass::Simplify, &mut watch, size, Some(body.instructions().len() as u32));
         self.statistics.bytes += Cache::size_of(0, body.instructions().len()) as u64;

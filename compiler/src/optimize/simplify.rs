@@ -76,7 +76,7 @@ pub(super) fn simplify(lattice: &Lattice, arguments: &[Fact], editor: Watched) -
         this.lifted.clear();
         blocks = this.editor.prune();
     }
-    let is_removable = |it: &Instruction| it.flags.contains(Flags::REMOVABLE);
+    let is_removable = |it: &Instruction| it.flags.contains(Flags::REMOVABLE) || it.op == Op::PhiC;
     this.editor.remove_unused(is_removable);
     if blocks.len() > 1
         && blocks.iter().fold(false, |changed, block| this.skip_empty_blocks(block.terminator) | changed)

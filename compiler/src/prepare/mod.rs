@@ -179,6 +179,12 @@ impl Prepared {
         &self.entries[block as usize]
     }
 
+    /// Whether exceptions go to the block.
+    pub fn is_handler(&self, block: u32) -> bool {
+        let is_enter = |from: u32| self.body.instruction(self.body.block(from).end - 1).op == Op::Enter;
+        self.entries(block).iter().any(|&(from, position)| position == 1 && is_enter(from))
+    }
+
     fn value_count(&self) -> usize {
         self.argument_count as usize + self.body.instructions().len()
     }

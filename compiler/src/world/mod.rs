@@ -3,6 +3,7 @@
 
 mod diff;
 mod family;
+mod index;
 mod map;
 mod names;
 mod table;

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use inferry_ir::{Digest, Method, Node, Term, Universe};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::family::Family;
+use super::{family::Family, index::Index};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TableKey {
@@ -103,22 +103,11 @@ struct Layer {
     index: Option<Box<Index>>,
 }
 
-/// The function and the arguments that are indexed. The third argument is the first real one of a keyword call.
-const POSITIONS: usize = 4;
-
 /// Layers up to this size are searched one method after another.
 const SMALL: usize = 4;
 
 /// A layer is merged into the one before unless that is this many times as large.
 const LAYER_RATIO: usize = 4;
-
-/// For each position, which methods declare each family there, and which declare one strictly inside it.
-#[derive(Default)]
-struct Index {
-    by_key: FxHashMap<Term, u32>,
-    declared: [FxHashMap<Family, SmallVec<u32, 4>>; POSITIONS],
-    inside: [FxHashMap<Family, SmallVec<u32, 4>>; POSITIONS],
-}
 
 impl Table {
     pub(super) fn changed(universe: &Universe, old: Option<&Self>, version: Version, change: Change) -> Self {
@@ -200,53 +189,8 @@ impl Layer {
 
     fn find(&self, key: Term) -> Option<&Defined> {
         match &self.index {
-            Some(index) => index.by_key.get(&key).map(|&at| &self.methods[at as usize]),
+            Some(index) => index.find(key).map(|at| &self.methods[at as usize]),
             None => self.methods.iter().find(|it| it.method.head.key == key),
         }
-    }
-}
-
-impl Index {
-    fn of(universe: &Universe, methods: &[Defined]) -> Self {
-        let mut index = Self::default();
-        for (at, defined) in (0..).zip(methods) {
-            index.by_key.insert(defined.method.head.key, at);
-            let positions = Family::of_signature::<POSITIONS>(universe, defined.signature);
-            for (position, families) in positions.into_iter().enumerate().skip(1) {
-                for family in families {
-                    index.declared[position].entry(family).or_default().push(at);
-                    for outer in family.ancestry(universe).skip(1) {
-                        index.inside[position].entry(outer).or_default().push(at);
-                    }
-                }
-            }
-        }
-        index
-    }
-
-    /// The places of the methods that `signature` may overlap, in order, unless it rules out none.
-    fn search(&self, universe: &Universe, signature: Term) -> Option<SmallVec<u32, 32>> {
-        let required = universe.tuple_shape(universe.unwrapped(signature)).map_or(&[][..], |shape| shape.fixed);
-        let families = Family::of_signature::<POSITIONS>(universe, signature);
-        let mut choices: SmallVec<SmallVec<&[u32], 8>, POSITIONS> = SmallVec::new();
-        for (position, families) in families.iter().enumerate().take(required.len()).skip(1) {
-            // Unrelated families of types still meet in `Type{Union{}}`.
-            if families.iter().any(|it| matches!(it, Family::Types(_)))
-                && !universe.is_dispatch_leaf(required[position])
-            {
-                continue;
-            }
-            let around = families.iter().flat_map(|family| family.ancestry(universe));
-            let inside = families.iter().filter_map(|family| self.inside[position].get(family));
-            let lists = around.filter_map(|family| self.declared[position].get(&family)).chain(inside);
-            choices.push(lists.map(SmallVec::as_slice).collect());
-        }
-        choices.sort_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
-        let (fewest, others) = choices.split_first()?;
-        let mut found: SmallVec<u32, 32> = fewest.iter().copied().flatten().copied().collect();
-        found.sort_unstable();
-        found.dedup();
-        found.retain(|at| others.iter().all(|lists| lists.iter().any(|list| list.binary_search(at).is_ok())));
-        Some(found)
     }
 }

@@ -22,7 +22,7 @@ fn a_rule_matches_as_written_and_across_inlined_calls() {
 
 #[test]
 fn callers_see_the_type_that_a_rule_gives() {
-    let text = "size(%x) = %x\ninner(%x) = size(%x)\n@noinline apart(%x) = size(%x)
+    let text = "size(%x) = %x\ninner(%x) = size(%x)\n@noinline apart(%x) = size(%x) * %x
         f(%x) = inner(%x) + 1\ng(%x) = apart(%x) + 1\nconstant() = inner(3) + 1";
     let project = Project::new(text).with_rules(&["size(%x::Int64) => 0.5"]);
     assert_eq!(project.return_type("f(Int64)"), "Float64");

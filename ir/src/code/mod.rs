@@ -161,6 +161,9 @@ bitflags::bitflags! {
         const GUARANTEED = 1 << 13;
         /// On a method: it has a foreign calling convention, so it is never inlined.
         const FOREIGN = 1 << 14;
+        /// On a method: its real signature could not be expressed, and lies within the one given. A call that may
+        /// reach it is left to dispatch.
+        const APPROXIMATE = 1 << 15;
     }
 }
 

@@ -11,7 +11,9 @@ impl Machine<'_> {
         let universe = self.universe;
         match (builtin, arguments) {
             (Builtin::Egal, &[a, b]) => self.identical(a, b).map(Value::bool),
-            (Builtin::Subtype, &[a, b]) => Ok(Value::bool(universe.is_subtype(self.as_type(a)?, self.as_type(b)?))),
+            (Builtin::Subtype, &[a, b]) => {
+                known(universe.decide_subtype(self.as_type(a)?, self.as_type(b)?)).map(Value::bool)
+            }
             (Builtin::Isa, &[value, ty]) => self.isa(value, self.as_type(ty)?).map(Value::bool),
             (Builtin::TypeOf, &[value]) => self.type_of(value).map(Value::Constant),
             (Builtin::TypeAssert, &[value, ty]) => {
@@ -87,7 +89,8 @@ impl Machine<'_> {
                 Node::Symbol(name) => return Ok(name.len()),
                 Node::Union(_) => {
                     let slot = known(universe.slot(term))?;
-                    return require(slot.storage == Storage::InlineUnion, Fault::Error).map(|()| slot.size as usize);
+                    return require(slot.storage == Storage::InlineUnion, Fault::Error)
+                        .map(|()| slot.unpadded_size as usize);
                 }
                 Node::Data { name, .. } if *name != TypeName::MEMORY => {
                     return Ok(known(universe.layout(term))?.size as usize);
@@ -105,7 +108,7 @@ impl Machine<'_> {
 
 fn failure(error: ApplyError) -> Stop {
     match error {
-        ApplyError::TooLong => Stop::Unknown,
+        ApplyError::TooLong | ApplyError::Undecided => Stop::Unknown,
         ApplyError::NotParametric
         | ApplyError::InvalidParameter(_)
         | ApplyError::OutOfBounds { .. }

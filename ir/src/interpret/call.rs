@@ -103,7 +103,8 @@ impl Machine<'_> {
         require(universe.is_closed(types.as_constant()?) && !self.isa(function, Term::BUILTIN)?, Stop::Unknown)?;
         let tuple = self.tuple(arguments)?;
         let call: Values = [function].into_iter().chain(arguments.iter().copied()).collect();
-        let fits = universe.is_subtype(self.call_type(&call)?, signature) || self.isa(tuple, types.as_constant()?)?;
+        let fits = known(universe.decide_subtype(self.call_type(&call)?, signature))?
+            || self.isa(tuple, types.as_constant()?)?;
         require(fits, Fault::Type)?;
         self.call_method(&call, Some(signature))
     }

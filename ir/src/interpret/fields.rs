@@ -167,7 +167,7 @@ impl Machine<'_> {
             Node::Union(ref members) => {
                 // Julia passes over some members that lack the field, so only agreement is certain.
                 let types = members.iter().map(|&member| self.field_type(member, key)).collect::<Flow<Terms>>();
-                Ok(universe.union(&known(types.ok())?))
+                Ok(universe.union_as_written(&known(types.ok())?))
             }
             Node::Data { name: TypeName::TUPLE, .. } if key.as_int().is_ok() => {
                 let (shape, at) = (known(universe.tuple_shape(ty))?, position(key.as_int()?, usize::MAX >> 1)?);

@@ -6,7 +6,6 @@ use super::{
     Evaluation,
     frame::Frame,
     machine::Machine,
-    reflection::stable_name,
     value::{Address, Exception, Fault, Flow, Span, Stop, Value, known, position, require},
 };
 use crate::{Node, Operand, Storage, Term, TypeName};
@@ -66,13 +65,15 @@ impl<'a> Machine<'a> {
     fn type_function(&mut self, name: &str, _: Term, arguments: &[Value]) -> Flow<Option<Value>> {
         use Value::{Constant, Scalar};
         let universe = self.universe;
+        let is_opaque = |value: &Value| matches!(*value, Constant(term) if universe.summary(term).has_opaque_type);
+        require(!arguments.iter().any(is_opaque), Stop::Unknown)?;
         let flag = |holds: bool| Value::int32(holds.into());
         Ok(Some(match (name, arguments) {
             ("jl_type_unionall", &[Constant(variable), body]) if universe.type_of(variable) == Term::TYPE_VAR => {
                 let body = known(self.as_bound(body).ok())?;
                 Constant(self.admit(universe.close(variable, body))?)
             }
-            ("jl_types_equal", &[Constant(a), Constant(b)]) => flag(universe.types_equal(a, b)),
+            ("jl_types_equal", &[Constant(a), Constant(b)]) => flag(known(universe.decide_equal(a, b))?),
             ("jl_has_free_typevars", &[value]) => {
                 let is_open = |term: Term| universe.as_fields(term).is_none() && !universe.is_closed(term);
                 flag(value.as_constant().is_ok_and(is_open))
@@ -109,11 +110,11 @@ impl<'a> Machine<'a> {
             }
             ("jl_stored_inline", &[Constant(ty)]) => flag(known(universe.slot(ty))?.storage != Storage::Pointer),
             ("jl_module_name", &[Constant(namespace)]) => match universe[namespace] {
-                Node::Namespace { name, .. } if stable_name(universe, name).is_some() => Constant(name),
+                Node::Namespace { name, .. } if universe.stable_name(name).is_some() => Constant(name),
                 _ => return Err(Stop::Unknown),
             },
             ("jl_module_parent", &[Constant(namespace)]) => match universe[namespace] {
-                Node::Namespace { parent: Some(parent), .. } => Constant(parent),
+                Node::Namespace { parent: Some(parent), .. } => Constant(known(universe.unqualified(parent))?),
                 _ => return Err(Stop::Unknown),
             },
             // Exceptions such as `MethodError` record the world age.

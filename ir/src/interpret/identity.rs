@@ -2,7 +2,7 @@
 
 use super::{
     machine::Machine,
-    value::{Flow, Stop, Value, require},
+    value::{Flow, Stop, Value, known, require},
 };
 use crate::{Node, Term, TypeName, recurse};
 
@@ -72,7 +72,7 @@ impl Machine<'_> {
                 let both = |holds: &dyn Fn(Term) -> bool| holds(a) && holds(b);
                 if !both(&|ty| universe.is_closed(ty))
                     || both(&|ty| universe.summary(ty).exact)
-                    || !universe.types_equal(a, b)
+                    || !known(universe.decide_equal(a, b))?
                 {
                     return Ok(false);
                 }

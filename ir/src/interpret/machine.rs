@@ -115,7 +115,7 @@ impl<'a> Machine<'a> {
     pub fn export(&mut self, value: Value) -> Flow<Term> {
         let universe = self.universe;
         match value {
-            Value::Constant(term) => Ok(term),
+            Value::Constant(term) if !universe.summary(term).has_opaque_type => Ok(term),
             Value::Scalar(ty, bits) => Ok(universe.bits(ty, bits)),
             Value::Fresh(Span { ty: Term::STRING, .. }) => Ok(universe.intern(Node::String(self.text(value)?.into()))),
             Value::Fresh(span) if !self.has_identity(span.ty) => {
@@ -158,6 +158,7 @@ impl<'a> Machine<'a> {
     pub fn type_of(&self, value: Value) -> Flow<Term> {
         match value {
             Value::Undefined => Err(Stop::Unknown),
+            Value::Constant(term) if self.universe.summary(term).has_opaque_type => Err(Stop::Unknown),
             Value::Constant(term) => known(Some(self.universe.type_of(term)).filter(|&ty| ty != Term::ANY)),
             Value::Fresh(Span { ty, .. })
             | Value::Scalar(ty, _)
@@ -177,10 +178,10 @@ impl<'a> Machine<'a> {
 
     pub fn isa(&self, value: Value, ty: Term) -> Flow<bool> {
         let own = self.type_of(value)?;
-        Ok(match value {
-            _ if ty == own || ty == Term::ANY => true,
-            Value::Constant(term) => self.universe.isa(term, ty),
-            _ => self.universe.is_subtype(own, ty),
+        known(match value {
+            _ if ty == own || ty == Term::ANY => Some(true),
+            Value::Constant(term) => self.universe.decide_subtype(self.universe.dispatch_type_of(term), ty),
+            _ => self.universe.decide_subtype(own, ty),
         })
     }
 

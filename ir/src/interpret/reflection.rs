@@ -7,7 +7,7 @@ use super::{
     machine::Machine,
     value::{Flow, Stop, Value, known, require},
 };
-use crate::{Field, Layout, Node, Storage, Term, Terms, TypeKind, TypeName, Universe, recurse};
+use crate::{Field, Layout, Node, Storage, Term, Terms, TypeKind, TypeName, Universe};
 
 const NULL: Value = Value::Scalar(Term::VOID_POINTER, 0);
 /// Where the flags are in Julia's `DataTypeLayout`.
@@ -39,7 +39,11 @@ impl Machine<'_> {
                 self.declared_field_types(object)?
             }
             (Node::Data { .. }, "instance") if universe.as_singleton_type(object) != Some(Term::BOTTOM) => {
-                universe.sole_instance(object).unwrap_or(Term::UNDEFINED)
+                if known(universe.is_singleton(object))? {
+                    known(universe.sole_instance(object))?
+                } else {
+                    Term::UNDEFINED
+                }
             }
             (&Node::Data { name, .. }, "layout") => return self.layout_pointer(object, name),
             (&Node::Data { name, .. }, "flags") => return Ok(type_flags(universe, object, name)),
@@ -53,7 +57,7 @@ impl Machine<'_> {
             (Node::Where { .. }, "var") => known(universe.open(object))?.0,
             (Node::Where { .. }, "body") => known(universe.open(object))?.1,
             (Node::Free { variable, .. }, "name") => {
-                known(stable_name(universe, variable.name).and(Some(variable.name)))?
+                known(universe.stable_name(variable.name).and(Some(variable.name)))?
             }
             (Node::Free { variable, .. }, "lb") => variable.lower,
             (Node::Free { variable, .. }, "ub") => variable.upper,
@@ -80,12 +84,12 @@ impl Machine<'_> {
         let universe = self.universe;
         let (head, definition) = (universe.head(name), universe.definition(name));
         Ok(Value::Constant(match field {
-            "name" => known(stable_name(universe, head.name).and(Some(head.name)))?,
+            "name" => known(universe.stable_name(head.name).and(Some(head.name)))?,
             "singletonname" => {
-                let text = known(stable_name(universe, head.name))?;
+                let text = known(universe.stable_name(head.name))?;
                 universe.symbol(text.strip_prefix('#').unwrap_or(text))
             }
-            "module" => head.namespace,
+            "module" => known(universe.unqualified(head.namespace))?,
             "names" => universe.svec(&definition.fields.iter().map(|field| field.name).collect::<Terms>()),
             "wrapper" => universe.wrapper(name),
             "n_uninitialized" => {
@@ -173,45 +177,18 @@ fn type_flags(universe: &Universe, ty: Term, name: TypeName) -> Value {
     pack(Term::UINT16, &flags)
 }
 
-/// The text of a symbol, unless Julia made the name up: those differ between processes.
-pub(super) fn stable_name(universe: &Universe, name: Term) -> Option<&str> {
-    universe.as_symbol(name).filter(|text| {
-        let rest = text.strip_prefix('#').unwrap_or(text);
-        !rest.contains('#') && !rest.starts_with(|first: char| first.is_ascii_digit())
-    })
-}
-
-/// The member that Julia puts first. A tie is settled by the order of writing, which is not kept.
+/// The member that Julia puts first. A tie is left open, since a union that inference made has no order of writing.
 fn first_member(universe: &Universe, members: &[Term]) -> Option<Term> {
     let rank = |member: Term| match universe[member] {
-        Node::Data { .. } if universe.sole_instance(member).is_some() => 0,
+        Node::Data { .. } if universe.is_singleton(member) == Some(true) => 0,
         Node::Data { .. } if universe.is_bits(member) => 1,
         Node::Data { .. } => 2,
         _ => 3,
     };
     let order = |a: Term, b: Term| match rank(a).cmp(&rank(b)) {
-        Ordering::Equal => name_order(universe, a, b),
+        Ordering::Equal => universe.name_order(a, b),
         order => Some(order),
     };
     let first = members.iter().copied().reduce(|a, b| if order(b, a) == Some(Ordering::Less) { b } else { a })?;
     members.iter().all(|&other| other == first || order(first, other) == Some(Ordering::Less)).then_some(first)
-}
-
-/// Orders types by the names of their modules, their own names, and then their first three parameters.
-fn name_order(universe: &Universe, a: Term, b: Term) -> Option<Ordering> {
-    let parts = |ty: Term| {
-        let Node::Data { name, ref parameters } = universe[universe.unwrapped(ty)] else { return None };
-        let head = universe.head(name);
-        let Node::Namespace { name: module, .. } = universe[head.namespace] else { return None };
-        Some(((stable_name(universe, module)?, stable_name(universe, head.name)?, parameters.len()), parameters))
-    };
-    let ((a_key, a_parameters), (b_key, b_parameters)) = (parts(a)?, parts(b)?);
-    let mut order = a_key.cmp(&b_key);
-    for (&a, &b) in a_parameters.iter().zip(b_parameters).take(3) {
-        let kinds = (universe.type_of(a), universe.type_of(b));
-        if order.is_eq() && a != b && kinds.0 == kinds.1 && matches!(kinds.0, Term::DATA_TYPE | Term::UNION_ALL) {
-            order = recurse(|| name_order(universe, a, b))?;
-        }
-    }
-    Some(order)
 }

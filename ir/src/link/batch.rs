@@ -13,7 +13,10 @@ use super::{
     graph::{Vertex, groups},
     require,
 };
-use crate::{Digest, Digester, Node, Term, TypeDefinition, TypeHead, TypeKind, TypeName, Universe, Variable};
+use crate::{
+    Digest, Digester, Field, Node, Representation, Term, TypeDefinition, TypeHead, TypeKind, TypeName, Universe,
+    Variable,
+};
 
 /// Julia's limit on the size of a primitive type.
 const MAX_BITS: u32 = 1 << 23;
@@ -61,9 +64,36 @@ impl<'u> TypeBatch<'u> {
         self.positions.get(&(namespace, name)).copied()
     }
 
-    /// Whether the type is one of `Core`'s built-in ones, whose definition in the batch is ignored.
+    /// Whether the type is one of `Core`'s built-in ones, which the batch cannot define otherwise.
     pub fn is_built_in(&self, index: usize) -> bool {
         built_in(&self.heads[index]).is_some()
+    }
+
+    /// Refuses a definition of a built-in type that is not the built-in one. All that is known of such a type's values
+    /// would be wrong for a client whose runtime differs.
+    pub fn check_built_in(&self, index: usize, given: &TypeDefinition) -> Result<(), TypeError> {
+        let (universe, head) = (self.universe, &self.heads[index]);
+        let Some(name) = built_in(head) else { return Ok(()) };
+        let own = universe.definition(name);
+        let bounds = |definition: &TypeDefinition| {
+            definition.parameters.iter().map(|it| (it.lower, it.upper)).collect::<Vec<_>>()
+        };
+        // A type's name holds a cache whose own type is not built in, so the server declares that field as `Any`.
+        let is_same = |(given, own): (&Field, &Field)| {
+            given == own || name == TypeName::TYPE_NAME && *own == Field { ty: Term::ANY, ..*given }
+        };
+        let counts = |definition: &TypeDefinition| (definition.fields.len(), definition.initialized);
+        let checks = [
+            ("kind", head.kind == universe.head(name).kind),
+            ("parameters", bounds(given) == bounds(own)),
+            ("supertype", given.supertype == own.supertype),
+            ("fields", counts(given) == counts(own) && given.fields.iter().zip(&own.fields).all(is_same)),
+        ];
+        checks.into_iter().find(|&(_, is_same)| !is_same).map_or(Ok(()), |(part, _)| {
+            let cause =
+                format!("this built-in type of `Core` differs from the server's in its {part}; it supports Julia 1.12");
+            Err(TypeError { index, cause: Malformed(cause) })
+        })
     }
 
     /// A type's name: a placeholder before linking, and the real one after. A placeholder is defined, with no
@@ -239,7 +269,15 @@ impl TypeDefinition {
     /// A definition with no parameters and no fields.
     pub fn below(supertype: Term) -> Self {
         let (parameters, fields) = (Vec::new(), Vec::new());
-        Self { parameters, supertype, fields, initialized: 0, recursive: false, max_methods: None }
+        Self {
+            parameters,
+            supertype,
+            fields,
+            initialized: 0,
+            recursive: false,
+            representation: None,
+            max_methods: None,
+        }
     }
 
     fn for_each_term(&mut self, visit: impl FnMut(&mut Term)) {
@@ -287,6 +325,15 @@ fn digest_definition(universe: &Universe, definition: &mut TypeDefinition, diges
         digester.number(field.constant.into()).number(field.atomic.into());
     }
     definition.for_each_term(|&mut term| _ = digester.digest(universe.digest(term)));
+    if let Some(Representation { may_inline, ref layout, is_bits }) = definition.representation {
+        digester.number(may_inline.into()).number(is_bits.into());
+        if let Some(layout) = layout {
+            let (first, last) = layout.pointer_range.unwrap_or_default();
+            let fields = layout.fields.iter().flat_map(|field| [field.offset, field.size, field.storage as u32]);
+            let whole = [layout.size, layout.alignment, layout.pointers, first, last, layout.has_padding.into()];
+            whole.into_iter().chain(fields).for_each(|number| _ = digester.number(number.into()));
+        }
+    }
 }
 
 fn check_head(universe: &Universe, head: &TypeHead, repeated: bool) -> Result<(), Malformed> {
@@ -320,6 +367,11 @@ fn check_definition(universe: &Universe, head: &TypeHead, definition: &TypeDefin
         "only structs have fields"
     );
     require!(definition.initialized as usize <= fields.len(), "more fields are initialized than there are");
+    if let Some(Representation { layout: Some(layout), .. }) = &definition.representation {
+        require!(layout.fields.len() == fields.len(), "the layout needs an entry for each field");
+        let has_width = !matches!(head.kind, TypeKind::Primitive(bits) if bits != 8 * layout.size);
+        require!(layout.is_coherent() && has_width, "the layout's size, alignment and offsets do not agree");
+    }
     let mut names = FxHashSet::default();
     for field in fields {
         let Some(name) = universe.as_symbol(field.name) else {

@@ -199,7 +199,15 @@ fn define(universe: &Universe, name: TypeName, parameters: &[&str], supertype: T
         TypeName::TYPEOF_VARARG => 0,
         _ => fields.len() as u32,
     };
-    let definition = TypeDefinition { parameters, supertype, fields, initialized, recursive: false, max_methods: None };
+    let definition = TypeDefinition {
+        parameters,
+        supertype,
+        fields,
+        initialized,
+        recursive: false,
+        representation: None,
+        max_methods: None,
+    };
     universe.define(name, definition);
 }
 

@@ -49,7 +49,8 @@ pub enum Node {
         name: TypeName,
         parameters: Terms,
     },
-    /// Two or more members, none a union, in the order of [`Universe::compare`].
+    /// Two or more members, none a union, in the order of [`Universe::compare`]. Members that Julia leaves in the
+    /// order of writing, where `===` sees it, may have changed places: see [`Universe::union_as_written`].
     Union(Terms),
     /// `body where variable`. The bounds are outside the variable's scope.
     Where {

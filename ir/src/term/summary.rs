@@ -43,6 +43,9 @@ pub struct Summary {
     pub has_free: bool,
     /// Whether an `Object` occurs inside.
     pub has_object: bool,
+    /// Whether one of them is a type, `TypeVar` or `Vararg`, as when a constant has free type variables. Nothing is
+    /// known of what such an object denotes.
+    pub has_opaque_type: bool,
     /// Whether this is the type of some value: Julia's `isconcretetype`.
     pub concrete: bool,
     /// Whether no other handle denotes an equal type, given that the other is `exact` too.
@@ -62,6 +65,7 @@ impl Summary {
             loose: 0,
             has_free: false,
             has_object: false,
+            has_opaque_type: false,
             concrete: false,
             exact: true,
             nesting: 0,
@@ -74,6 +78,7 @@ impl Summary {
             summary.loose = summary.loose.max(inner.loose);
             summary.has_free |= inner.has_free;
             summary.has_object |= inner.has_object;
+            summary.has_opaque_type |= inner.has_opaque_type;
             summary.exact &= inner.exact;
             summary.nesting = summary.nesting.max(inner.nesting + 1);
             summary.weight = summary.weight.saturating_add(inner.weight);
@@ -107,7 +112,10 @@ impl Summary {
                     size.depth = size.depth.saturating_add(1);
                 }
             }
-            Node::Object { .. } => summary.has_object = true,
+            Node::Object { ty, .. } => {
+                summary.has_object = true;
+                summary.has_opaque_type |= ty.is_kind() || matches!(ty, Term::TYPE_VAR | Term::TYPEOF_VARARG);
+            }
             Node::Bound(index) => summary.loose = index.saturating_add(1),
             Node::Free { .. } => (summary.loose, summary.has_free) = (0, true),
             Node::Bits { ty: Term::INT64, bits } => {

@@ -15,6 +15,7 @@ pub(super) const FLAGS: &[(&str, Flags)] = &[
     ("local_memory", Flags::LOCAL_MEMORY),
     ("terminates_locally", Flags::TERMINATES_LOCALLY),
     ("no_return_type_call", Flags::NO_RETURN_TYPE_CALL),
+    ("approximate", Flags::APPROXIMATE),
     ("consistent_overlay", Flags::CONSISTENT_OVERLAY),
     ("guaranteed", Flags::GUARANTEED),
     ("foreign", Flags::FOREIGN),

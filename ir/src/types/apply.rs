@@ -6,7 +6,7 @@ use thiserror::Error;
 use super::build::LONGEST_EXPANSION;
 use crate::{Node, Term, Terms, TypeName, Universe, Variable};
 
-/// Why a type cannot be made. Julia throws in every case but [`ApplyError::TooLong`].
+/// Why a type cannot be made. Julia throws in every case but [`ApplyError::TooLong`] and [`ApplyError::Undecided`].
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
 pub enum ApplyError {
     #[error("this takes no type parameters")]
@@ -29,6 +29,8 @@ pub enum ApplyError {
     InvalidNames(Term),
     #[error("a tuple type can have at most {LONGEST_EXPANSION} repeated elements")]
     TooLong,
+    #[error("it takes too long to check a type parameter against the bounds of its variable")]
+    Undecided,
 }
 
 type Checked<T = ()> = Result<T, ApplyError>;
@@ -45,7 +47,7 @@ impl Universe {
         }
         match self[head] {
             _ if head == Term::TUPLE => self.check_elements(parameters).map(|()| self.tuple_type(parameters)),
-            _ if head == Term::UNION => self.check_types(parameters).map(|()| self.union(parameters)),
+            _ if head == Term::UNION => self.check_types(parameters).map(|()| self.union_as_written(parameters)),
             Node::Vararg { element, count } => {
                 let given = (element != Term::UNDEFINED).then_some(element).into_iter().chain(count);
                 match given.chain(parameters.iter().copied()).collect::<Terms>()[..] {
@@ -162,9 +164,10 @@ impl Universe {
         if (lower, upper) == (Term::BOTTOM, Term::ANY) || !self.is_closed(parameter) {
             return Ok(());
         }
+        let holds = |a, b| self.decide_subtype(a, b).ok_or(ApplyError::Undecided);
         let within = self.is_type(parameter)
-            && (!self.is_closed(lower) || self.is_subtype(lower, parameter))
-            && (!self.is_closed(upper) || self.is_subtype(parameter, upper));
+            && (!self.is_closed(lower) || holds(lower, parameter)?)
+            && (!self.is_closed(upper) || holds(parameter, upper)?);
         within
             .then_some(())
             .ok_or(ApplyError::OutOfBounds { variable: Variable { lower, upper, ..variable }, parameter })

@@ -47,8 +47,17 @@ impl Universe {
         Some(self.rewrap(&variables, self.tuple_type(&elements)))
     }
 
-    /// The union of `types`, without the members that another member contains.
+    /// The union of `types`, without the members that another member contains. Their order makes no difference.
     pub fn union(&self, types: &[Term]) -> Term {
+        self.union_of_sorted(self.maximal_members(types))
+    }
+
+    /// Julia's `Union{types...}`, which is [`Universe::union`] up to the order of tied members.
+    pub fn union_as_written(&self, types: &[Term]) -> Term {
+        self.union_of_sorted(self.with_ties_as_written(self.maximal_members(types), types, |ty| self.is_bits(ty)))
+    }
+
+    fn maximal_members(&self, types: &[Term]) -> Terms {
         let mut members = self.sorted_members(types);
         let mut at = members.len();
         while at > 0 {
@@ -61,12 +70,12 @@ impl Universe {
                 members.remove(at);
             }
         }
-        self.union_of_sorted(members)
+        members
     }
 
-    /// The union of `types`, of which none contains another. It does not examine their definitions.
+    /// The union of `types`, as written, of which none contains another. It does not examine their definitions.
     pub fn union_of_distinct(&self, types: &[Term]) -> Term {
-        self.union_of_sorted(self.sorted_members(types))
+        self.union_of_sorted(self.with_ties_as_written(self.sorted_members(types), types, |_| false))
     }
 
     fn sorted_members(&self, types: &[Term]) -> Terms {

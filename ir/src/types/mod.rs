@@ -6,6 +6,7 @@ mod intersect;
 mod join;
 mod nominal;
 mod query;
+mod spelling;
 mod substitute;
 mod subtype;
 mod variance;
@@ -15,7 +16,7 @@ pub use intersect::Overlap;
 pub use query::TupleShape;
 pub use subtype::StaticParameter;
 
-use crate::{Term, Variable};
+use crate::{Representation, Term, Variable};
 
 /// A handle to a named type's head and definition. Redefining a type makes a new name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,8 +51,10 @@ pub struct TypeDefinition {
     pub fields: Vec<Field>,
     /// How many leading fields every constructor assigns.
     pub initialized: u32,
-    /// Whether the field types lead back to this name. Such a type is never stored inline and is no singleton.
+    /// Whether the field types may lead back to this name. Unless the client says otherwise, such a type is never
+    /// stored inline.
     pub recursive: bool,
+    pub representation: Option<Representation>,
     /// For a function's type: how many methods a call may match and still be inferred.
     pub max_methods: Option<u8>,
 }

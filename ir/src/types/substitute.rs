@@ -102,7 +102,7 @@ impl Universe {
         match self[term] {
             Node::Data { name: TypeName::TUPLE, ref parameters } => self.tuple_type(&all(parameters)),
             Node::Data { name, ref parameters } => self.intern(Node::Data { name, parameters: all(parameters) }),
-            Node::Union(ref members) => self.union(&all(members)),
+            Node::Union(ref members) => self.union_as_written(&all(members)),
             Node::Struct { ty: Term::SIMPLE_VECTOR, ref fields } => self.svec(&all(fields)),
             Node::Syntax { head, ref arguments } => self.intern(Node::Syntax { head, arguments: all(arguments) }),
             Node::Where { variable, body } => {

@@ -1,6 +1,6 @@
 //! Questions that would overflow the stack, or never end, if they were answered naively.
 
-use inferry_ir::{ApplyError, Node, StaticParameter, Term, TypeName, Universe, Variable};
+use inferry_ir::{ApplyError, Builtin, Evaluation, Node, StaticParameter, Term, TypeName, Universe, Variable};
 
 fn quantified(u: &Universe, count: usize, body: Term) -> Term {
     let variable = Variable { name: Term::T_NAME, lower: Term::BOTTOM, upper: Term::ANY };
@@ -46,4 +46,31 @@ fn the_cases_of_a_tuple_of_unions_are_not_enumerated() {
     assert!(u.is_subtype(arguments(pointer(Term::INT64)), signature));
     assert!(!u.is_subtype(arguments(pointer(Term::BOOL)), signature));
     assert!(u.may_intersect(arguments(pointer(Term::BOOL)), signature));
+}
+
+/// The tuples of `length` choices between two types, and a union that covers them all: each member fixes the last
+/// position that has the second type.
+fn hard_question(u: &Universe, length: usize) -> (Term, Term) {
+    let either = u.union(&[Term::INT8, Term::INT16]);
+    let member = |fixed: usize| {
+        let element = |at: usize| [either, Term::INT16, Term::INT8][(at.cmp(&fixed) as i8 + 1) as usize];
+        u.tuple_type(&(0..length).map(element).rev().collect::<Vec<_>>())
+    };
+    let members: Vec<_> = (0..length).map(member).chain([u.tuple_type(&vec![Term::INT8; length])]).collect();
+    (u.tuple_type(&vec![either; length]), u.union_of_distinct(&members))
+}
+
+#[test]
+fn a_question_that_takes_too_long_has_no_answer() {
+    let u = Universe::default();
+    let (tuples, cover) = hard_question(&u, 6);
+    assert_eq!(u.decide_subtype(tuples, cover), Some(true));
+    let (tuples, cover) = hard_question(&u, 40);
+    assert_eq!(u.decide_subtype(tuples, cover), None);
+    assert_eq!(Builtin::Subtype.evaluate(&u, &[tuples, cover]), Evaluation::Unknown);
+    let (left, right) = (u.data(TypeName::PTR, &[tuples]), u.data(TypeName::PTR, &[cover]));
+    assert_eq!(u.decide_equal(left, right), None);
+    assert_eq!(Builtin::Isa.evaluate(&u, &[u.bits(left, 0), right]), Evaluation::Unknown);
+    assert!(u.may_intersect(left, right));
+    assert!(u.overlap(u.tuple_type(&[left]), u.tuple_type(&[right])).unwrap().undecided);
 }

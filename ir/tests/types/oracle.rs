@@ -105,6 +105,7 @@ impl Oracle {
             fields: fields.get(2..).unwrap_or_default().chunks(3).map(field).collect(),
             initialized: fields.first().map_or(0, |&count| self.universe.as_int(count).unwrap() as u32),
             recursive: fields.get(1) == Some(&Term::TRUE),
+            representation: None,
             max_methods: None,
         };
         self.universe.define(name, definition);

@@ -7,7 +7,7 @@ mod world;
 
 use std::fs;
 
-use inferry_ir::{BindingKind, Definitions, PRELUDE, Term, parse_term, print_module};
+use inferry_ir::{BindingKind, Definitions, PRELUDE, Term, TypeName, parse_term, print_module};
 use inferry_proto::{Error, TermList, TermWriter, Trust, link, v1, write_module};
 use prost::Message;
 use world::World;
@@ -117,5 +117,41 @@ fn ops_have_the_numbers_and_names_of_the_schema() {
     for (number, op) in (1..).zip(inferry_ir::Op::PORTABLE) {
         let name = v1::Op::try_from(number).unwrap().as_str_name();
         assert_eq!(name["OP_".len()..].replace('_', "").to_lowercase(), op.name().replace('_', ""));
+    }
+}
+
+#[test]
+fn a_built_in_type_must_be_defined_as_the_server_has_it() {
+    let world = World::default();
+    let module = encode(&world, &Definitions { types: vec![TypeName::PAIR], ..Definitions::default() });
+    assert!(decode(&world, &module, Trust::New).is_ok());
+    let changes: [(_, fn(&mut v1::TypeDefinition)); _] = [
+        ("kind", |ty| ty.set_kind(v1::TypeKind::Mutable)),
+        ("fields", |ty| ty.fields.reverse()),
+        ("fields", |ty| ty.uninitialized = 1),
+    ];
+    for (part, change) in changes {
+        let mut changed = module.clone();
+        change(&mut changed.types[0]);
+        let error = decode(&world, &changed, Trust::New).err().unwrap().to_string();
+        assert!(error.contains("`Pair`") && error.contains(&format!("in its {part}")), "{error}");
+        // Such a module may have been stored before definitions were compared.
+        assert!(decode(&world, &changed, Trust::Accepted).is_ok());
+    }
+}
+
+#[test]
+fn invalid_bodies_and_constants_are_dropped_only_on_request() {
+    let world = World::default();
+    let mut module = encode(&world, &world.parse("const K = 0x07\ngood(%x) = %x\nbad(%x) = %x").unwrap());
+    module.methods[1].body.as_mut().unwrap().operands[0] = 9 * 8 + 1;
+    module.terms.iter_mut().find(|term| term.data == [7]).unwrap().data.push(1);
+    assert!(decode(&world, &module, Trust::New).is_err());
+    module.drop_invalid = true;
+    for trust in [Trust::New, Trust::Accepted] {
+        let definitions = decode(&world, &module, trust).unwrap();
+        let has_body: Vec<_> = definitions.methods.iter().map(|it| it.source(&world.universe).is_some()).collect();
+        assert_eq!(has_body, [true, false]);
+        assert_eq!(definitions.bindings.iter().filter(|it| it.kind == BindingKind::Variable(Term::ANY)).count(), 1);
     }
 }

@@ -16,60 +16,16 @@ function module_message(writer::ModuleWriter)
         path = String(file)
         put_string!(out, MODULE.files, isvalid(path) ? path : escape_string(path))
     end
+    put_number!(out, MODULE.drop_invalid, true)
     return out
-end
-
-"The server has these built in, and a definition cannot express their parameters or supertypes."
-const UNDEFINABLE = map(Base.typename, (Tuple, NamedTuple, DataType, Union, UnionAll))
-
-function add_type!(writer::ModuleWriter, name::TypeName)
-    name in UNDEFINABLE && return nothing
-    encoder, out = writer.encoder, writer.definitions
-    type, variables = Base.unwrap_unionall(name.wrapper)::DataType, type_variables(name.wrapper)
-    kind = isabstracttype(type) ? TYPE_KIND.ABSTRACT : isprimitivetype(type) ? TYPE_KIND.PRIMITIVE :
-        ismutabletype(type) ? TYPE_KIND.MUTABLE : TYPE_KIND.STRUCT
-    parameters = UInt32[]
-    for index in eachindex(variables)
-        append!(parameters, within(() -> variable!(encoder, variables[index]), encoder, variables[1:index-1], nothing))
-    end
-    supertype_term = type_under!(encoder, variables, type.super)
-    bits = kind == TYPE_KIND.PRIMITIVE ? 8 * Core.sizeof(type) : 0
-    put_message!(out, MODULE.types) do
-        put_number!(out, TYPE_DEFINITION.name, name!(encoder, name))
-        put_number!(out, TYPE_DEFINITION.kind, kind)
-        put_packed!(out, TYPE_DEFINITION.parameters, parameters)
-        put_number!(out, TYPE_DEFINITION.supertype, supertype_term)
-        add_fields!(writer, name, variables)
-        put_number!(out, TYPE_DEFINITION.uninitialized, name.n_uninitialized)
-        put_number!(out, TYPE_DEFINITION.bits, bits)
-        put_number!(out, TYPE_DEFINITION.max_methods, name.max_methods)
-    end
-end
-
-function add_fields!(writer::ModuleWriter, name::TypeName, variables::Vector{TypeVar})
-    encoder, out = writer.encoder, writer.definitions
-    type = Base.unwrap_unionall(name.wrapper)::DataType
-    for index in 1:length(name.names)
-        field_type = type_under!(encoder, variables, Base.datatype_fieldtypes(type)[index])
-        constant, atomic = ismutabletype(type) && isconst(type, index), Base.isfieldatomic(type, index)
-        put_message!(out, TYPE_DEFINITION.fields) do
-            put_number!(out, FIELD.name, symbol!(encoder, field_name(name, index)))
-            put_number!(out, FIELD.type, field_type)
-            put_number!(out, FIELD.constant, constant)
-            put_number!(out, FIELD.atomic, atomic)
-        end
-    end
-end
-
-"A few of the runtime's own types repeat a name. As in Julia, it then means the first field that has it."
-function field_name(type::TypeName, index::Int)
-    name = type.names[index]::Symbol
-    return any(earlier -> type.names[earlier] === name, 1:index-1) ? Symbol(String(name) * " " * string(index)) : name
 end
 
 function add_namespace!(writer::ModuleWriter, namespace::Module, counter::UInt)
     encoder, out = writer.encoder, writer.definitions
-    usings = UInt32[name!(encoder, opened) for opened in usings_at(namespace, counter)]
+    usings = UInt32[]
+    for opened in usings_at(namespace, counter)
+        attempt(() -> push!(usings, name!(encoder, opened)), encoder)
+    end
     put_message!(out, MODULE.namespaces) do
         put_number!(out, NAMESPACE.namespace, name!(encoder, namespace))
         put_packed!(out, NAMESPACE.usings, usings)
@@ -160,11 +116,14 @@ function add_method!(writer::ModuleWriter, method::Method)
     source = lowered_code(method)
     body = source === nothing ? nothing : encode_body(encoder, method, source)
     file = get!(() -> length(push!(writer.files, method.file)) - 1, writer.file_indices, method.file)
-    flags = method_flags(method, source)
+    key, flags = method!(encoder, method), method_flags(method, source)
+    method in APPROXIMATED && (flags |= FLAG.APPROXIMATE)
+    name = something(attempt(() -> symbol!(encoder, stable_name(method.name)), encoder), symbol!(encoder, :_))
+    namespace = something(attempt(() -> name!(encoder, method.module), encoder), name!(encoder, Core))
     put_message!(out, MODULE.methods) do
-        put_number!(out, METHOD.key, method!(encoder, method))
-        put_number!(out, METHOD.name, symbol!(encoder, stable_name(method.name)))
-        put_number!(out, METHOD.namespace, name!(encoder, method.module))
+        put_number!(out, METHOD.key, key)
+        put_number!(out, METHOD.name, name)
+        put_number!(out, METHOD.namespace, namespace)
         put_number!(out, METHOD.argument_count, method.nargs)
         put_number!(out, METHOD.vararg, method.isva)
         put_number!(out, METHOD.flags, flags)
@@ -181,6 +140,7 @@ function add_method!(writer::ModuleWriter, method::Method)
 end
 
 function add_deletions!(writer::ModuleWriter, methods::Vector{Method})
-    keys = UInt32[method!(writer.encoder, method) for method in sorted_methods(methods)]
+    # Several methods may share a widened signature, so it stays.
+    keys = UInt32[method!(writer.encoder, method) for method in sorted_methods(methods) if !(method in APPROXIMATED)]
     put_packed!(writer.definitions, MODULE.deleted_methods, keys)
 end

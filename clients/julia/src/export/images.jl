@@ -2,7 +2,7 @@
 # It is the same in every process that loads the image, so the server can keep it under the image's build id.
 
 # Part of every hint. Raise it whenever the bytes of an export change.
-const EXPORT_FORMAT = 2
+const EXPORT_FORMAT = 3
 
 "The images that are loaded, each named by its top module, in load order."
 struct Images
@@ -77,7 +77,7 @@ function hints(images::Images)
         owner_of(namespace) === nothing && qualifier_label(namespace) !== nothing &&
             (namesakes *= "-" * string(Base.module_build_id(namespace) % UInt64; base = 16))
     end
-    prefix = "julia-" * string(EXPORT_FORMAT) * "-"
+    prefix = "julia-" * string(EXPORT_FORMAT) * "-" * runtime_identity() * "-"
     return String[prefix * string(Base.module_build_id(top); base = 16) * namesakes for top in images.tops]
 end
 
@@ -85,6 +85,11 @@ function export_image(images::Images, top::Module)
     writer = ModuleWriter()
     for namespace in images.namespaces
         images.homes[namespace] === top && name!(writer.encoder, namespace)
+    end
+    if top === images.tops[1]
+        # The server keeps the answers to foreign calls apart by a world's first module.
+        build = runtime_identity() * "-" * string(Base.module_build_id(top); base = 16)
+        add_binding!(writer, GlobalRef(Core, Symbol("#build")), Meaning(BINDING_KIND.CONSTANT, build, false))
     end
     methods = all_methods(images.tables)
     is_own(method::Method) = method_image(images, method) === top

@@ -8,6 +8,8 @@ const OUTLINED = 4
 struct Outline
     method::Method
     marks::NTuple{OUTLINED,UInt}
+    # For each of those elements, its identity if it is one concrete type, or else 0.
+    leaves::NTuple{OUTLINED,UInt}
     is_subject::Bool
 end
 
@@ -30,26 +32,35 @@ function element_mark(@nospecialize(element))
     return isabstracttype(element) || CC.iskindtype(element) ? UInt(0) : objectid(element.name)
 end
 
-function elements(method::Method)
-    signature = Base.unwrap_unionall(method.sig)
-    return signature isa DataType ? signature.parameters : Core.svec()
+function elements(@nospecialize(signature))
+    tuple = Base.unwrap_unionall(signature)
+    return tuple isa DataType ? tuple.parameters : Core.svec()
+end
+
+"Equal concrete types are one object, and any two others share no value. `Type{X}` is marked as `X` is."
+function leaf_mark(@nospecialize(element))
+    is_type = Base.isType(element)
+    leaf = is_type ? element.parameters[1] : element
+    return isconcretetype(leaf) && !CC.iskindtype(leaf) ? UInt(pointer_from_objref(leaf::DataType)) + is_type : UInt(0)
 end
 
 function outline(method::Method, is_subject::Bool)
-    types = elements(method)
+    types = elements(method.sig)
     marks = ntuple(at -> at <= length(types) ? element_mark(types[at]) : UInt(0), Val(OUTLINED))
-    return Outline(method, marks, is_subject)
+    leaves = ntuple(at -> at <= length(types) ? leaf_mark(types[at]) : UInt(0), Val(OUTLINED))
+    return Outline(method, marks, leaves, is_subject)
 end
 
 "The type name of the method's function, or `nothing` if it may belong to several. All constructors share one."
 function function_of(method::Method)
-    types = elements(method)
+    types = elements(method.sig)
     callee = isempty(types) ? nothing : upper_bound(types[1])
     callee isa DataType || return nothing
     return callee.name === TYPE_NAME || element_mark(callee) != 0 ? callee.name : nothing
 end
 
-may_overlap(a::Outline, b::Outline) = all(map((x, y) -> x == y || x == 0 || y == 0, a.marks, b.marks))
+may_overlap(a::Outline, b::Outline) =
+    all(map((x, y) -> (x == y) | (x == 0) | (y == 0), (a.marks..., a.leaves...), (b.marks..., b.leaves...)))
 
 "The winner and the loser, if only a tie-break of Julia's ranks the two."
 function tie_break(a::Method, b::Method)

@@ -7,6 +7,16 @@ struct Unexportable <: Exception end
 const MAX_CONSTANT_DEPTH = 24
 const MAX_CONSTANT_PARTS = 4096
 
+# A term past these limits cannot be exported. They are just within the server's.
+const MAX_NESTING = 500
+const MAX_WEIGHT = 1 << 22
+
+"How deep a term is, and how many parts it has when it is written out."
+struct Extent
+    nesting::Int32
+    weight::Int32
+end
+
 "What an OBJECT can be found in: a constant binding, a method's code, or an instance's generated code."
 const Holder = Union{GlobalRef,Method,MethodInstance}
 
@@ -15,6 +25,7 @@ mutable struct Encoder
     const out::Bytes
     const field::Int
     const fingerprints::Vector{UInt64}
+    const extents::Vector{Extent}
     const indices::Dict{UInt64,UInt32}
     # Values whose term does not depend on where they occur.
     const known::IdDict{Any,UInt32}
@@ -30,10 +41,14 @@ mutable struct Encoder
     parts_left::Int
     # The bodies of the opaque closures that were met and are not yet exported.
     const closures::Vector{Method}
+    # Whether the terms are part of a method's signature, where no program sees the names of variables.
+    in_signature::Bool
+    # For each module, what its types hash to in this process.
+    const type_hashes::IdDict{Module,Vector{UInt}}
 end
 
-Encoder(field::Int) = Encoder(Bytes(), field, UInt64[], Dict{UInt64,UInt32}(), IdDict{Any,UInt32}(), Named[], UInt32[],
-    TypeVar[], nothing, Int[], 0, Method[])
+Encoder(field::Int) = Encoder(Bytes(), field, UInt64[], Extent[], Dict{UInt64,UInt32}(), IdDict{Any,UInt32}(), Named[],
+    UInt32[], TypeVar[], nothing, Int[], 0, Method[], false, IdDict{Module,Vector{UInt}}())
 
 fingerprint(encoder::Encoder, term::UInt32) = encoder.fingerprints[term+1]
 
@@ -43,8 +58,10 @@ function finish_term!(encoder::Encoder, kind::Int, base::Int, data::String = "",
     children = view(stack, base+1:length(stack))
     inner = (fingerprints[child+1] for child in children)
     key = GC.@preserve data fingerprint(kind, inner, pointer(data), sizeof(data), number)
-    term = get!(encoder.indices, key, length(fingerprints) % UInt32)
+    term = get(encoder.indices, key, length(fingerprints) % UInt32)
     if term == length(fingerprints)
+        push!(encoder.extents, extent(encoder, children))
+        encoder.indices[key] = term
         push!(fingerprints, key)
         put_message!(out, encoder.field) do
             put_number!(out, TERM.kind, kind)
@@ -55,6 +72,16 @@ function finish_term!(encoder::Encoder, kind::Int, base::Int, data::String = "",
     end
     resize!(stack, base)
     return term
+end
+
+function extent(encoder::Encoder, children::AbstractVector{UInt32})
+    nesting, weight = 0, 1
+    for child in children
+        inner = encoder.extents[child+1]
+        nesting, weight = max(nesting, inner.nesting + 1), weight + inner.weight
+    end
+    nesting <= MAX_NESTING && weight <= MAX_WEIGHT || throw(Unexportable())
+    return Extent(nesting, weight)
 end
 
 function term!(encoder::Encoder, kind::Int, children::Vararg{UInt32,N}; data::String = "") where {N}
@@ -79,13 +106,14 @@ end
 function name!(encoder::Encoder, @nospecialize(object::Named))::UInt32
     known = get(encoder.known, object, nothing)
     known === nothing || return known
-    push!(encoder.mentioned, object)
+    object isa TypeName && !is_exportable(object) && throw(Unexportable())
     owner, label = owner_of(object), qualifier_label(object)
     parent = owner === nothing ? nothing : name!(encoder, owner)
     label === nothing || (parent = namespace!(encoder, label, parent))
     name = object isa Module ? nameof(object) : exported_name(owner::Module, name_of(object))
     term = object isa Module ? namespace!(encoder, name, parent) :
         term!(encoder, object isa TypeName ? KIND.NAME : KIND.GLOBAL, parent::UInt32, symbol!(encoder, name))
+    push!(encoder.mentioned, object)
     return encoder.known[object] = term
 end
 
@@ -101,7 +129,7 @@ end
 
 function method!(encoder::Encoder, method::Method)
     return remembered!(encoder, method) do
-        signature, table = closed_type!(encoder, method.sig), table_of(method)
+        signature, table = signature!(encoder, method), table_of(method)
         table === Core.methodtable ? term!(encoder, KIND.METHOD, signature) :
             term!(encoder, KIND.METHOD, signature, name!(encoder, table))
     end
@@ -119,11 +147,13 @@ end
 "Runs `encode()`, or gives `nothing` if it meets something `Unexportable`."
 function attempt(encode, encoder::Encoder)
     scope, holder, height, depth = copy(encoder.scope), encoder.holder, length(encoder.stack), length(encoder.path)
+    in_signature, closure_count = encoder.in_signature, length(encoder.closures)
     try
         return encode()
     catch err
         err isa Unexportable || rethrow()
-        encoder.scope, encoder.holder = scope, holder
+        encoder.scope, encoder.holder, encoder.in_signature = scope, holder, in_signature
+        resize!(encoder.closures, closure_count)
         resize!(encoder.stack, height)
         resize!(encoder.path, depth)
         return nothing
@@ -131,6 +161,13 @@ function attempt(encode, encoder::Encoder)
 end
 
 closed_type!(encoder::Encoder, @nospecialize(type)) = type_under!(encoder, TypeVar[], type)
+
+"The type's term, or `nothing` if it cannot be exported."
+function try_closed_type!(encoder::Encoder, @nospecialize(type))
+    # A closure that captured the type itself would be compiled for each one.
+    boxed = Some{Any}(type)
+    return attempt(() -> closed_type!(encoder, boxed.value), encoder)
+end
 
 "A type, or a type's parameter, in which the variables of `scope` are bound."
 function type_under!(encoder::Encoder, scope::Vector{TypeVar}, @nospecialize(type))::UInt32
@@ -149,9 +186,13 @@ function type!(encoder::Encoder, @nospecialize(type))::UInt32
         known = simple ? get(encoder.known, type, nothing) : nothing
         known === nothing || return known
         push!(stack, name!(encoder, type.name))
+        # A concrete type has one spelling in a process, wherever it occurs.
+        in_signature = encoder.in_signature
+        encoder.in_signature &= !simple
         for parameter in type.parameters
             push!(stack, type!(encoder, parameter))
         end
+        encoder.in_signature = in_signature
         term = finish_term!(encoder, KIND.DATA, base)
         simple && (encoder.known[type] = term)
         return term
@@ -178,8 +219,11 @@ function type!(encoder::Encoder, @nospecialize(type))::UInt32
     return type === Union{} ? term!(encoder, KIND.BOTTOM) : value!(encoder, type)
 end
 
-variable!(encoder::Encoder, variable::TypeVar) =
-    (symbol!(encoder, stable_name(variable.name)), type!(encoder, variable.lb), type!(encoder, variable.ub))
+"`===` on types compares the names of their variables, so only a signature loses the counters in those."
+function variable!(encoder::Encoder, variable::TypeVar)
+    name = encoder.in_signature ? stable_name(variable.name) : variable.name
+    return symbol!(encoder, name), type!(encoder, variable.lb), type!(encoder, variable.ub)
+end
 
 "A constant, which the encoder's holder and path lead to."
 function constant!(encoder::Encoder, @nospecialize(value))
@@ -242,14 +286,48 @@ end
 raw_bytes(@nospecialize(value)) =
     GC.@preserve value unsafe_string(@ccall(jl_value_ptr(value::Any)::Ptr{UInt8}), Core.sizeof(value))
 
-"An address, or the hash of its type that `@enum` writes into a method. Such a value must stay out of digests."
-differs_between_processes(@nospecialize(holder::Union{Holder,Nothing}), @nospecialize(value)) =
-    value isa Union{Ptr,Core.LLVMPtr} || value isa UInt && holder isa Method && holder.name === :_enum_hash
+"""
+An address, or a hash that a macro such as `@enum` took of a type and wrote into code or a constant. Such a value must
+stay out of digests, or no two processes would share a world.
+"""
+function differs_between_processes(encoder::Encoder, @nospecialize(value))
+    value isa Union{Ptr,Core.LLVMPtr} && return true
+    holder = encoder.holder
+    value isa UInt && value > typemax(UInt16) && holder !== nothing || return false
+    holder isa GlobalRef && return value in type_hashes(encoder, holder.mod)
+    method = holder isa Method ? holder : holder.def::Method
+    for element in elements(holder isa Method ? method.sig : holder.specTypes)
+        element isa DataType || continue
+        value in hashes_of(Base.isType(element) ? element.parameters[1] : element) && return true
+    end
+    return value in type_hashes(encoder, method.module)
+end
+
+"What `objectid` and `hash` give for a type or module, without compiling either for it."
+function hashes_of(@nospecialize(object))
+    identity = objectid(object)
+    structure = object isa Type ? (@ccall jl_type_hash(object::Any)::UInt) : identity
+    return (identity, Base.hash_uint(-structure))
+end
+
+function type_hashes(encoder::Encoder, namespace::Module)
+    return get!(encoder.type_hashes, namespace) do
+        hashes = UInt[hashes_of(namespace)...]
+        foreach_binding(namespace) do binding
+            find_partition(binding) do partition
+                name = named_by(partition)
+                name isa TypeName && name.module === namespace && push!(hashes, hashes_of(name.wrapper)...)
+                return false
+            end
+        end
+        return hashes
+    end
+end
 
 function bits!(encoder::Encoder, @nospecialize(value))
     bytes = raw_bytes(value)
     size = something(findlast(!iszero, codeunits(bytes)), 0)
-    is_opaque = sizeof(bytes) > 16 || size > 0 && differs_between_processes(encoder.holder, value)
+    is_opaque = sizeof(bytes) > 16 || size > 0 && differs_between_processes(encoder, value)
     is_opaque && return object!(encoder, value)
     data = GC.@preserve bytes unsafe_string(pointer(bytes), size)
     return term!(encoder, KIND.BITS, closed_type!(encoder, typeof(value)); data)

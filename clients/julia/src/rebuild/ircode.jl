@@ -164,7 +164,9 @@ end
 
 function opaque(arguments::Vector{Any})
     head = unquote(popfirst!(arguments))::Symbol
-    if head === :foreigncall
+    if head === :coerce
+        return new_expression(:call, pushfirst!(arguments, coerce))
+    elseif head === :foreigncall
         arguments[5] = QuoteNode(unquote(arguments[5]))
     elseif head in (:loopinfo, :new_opaque_closure)
         for (index, argument) in pairs(arguments)

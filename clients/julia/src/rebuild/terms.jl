@@ -164,14 +164,13 @@ end
 apply_type(@nospecialize(constructor), parameters::Vector{Any}) =
     @ccall jl_apply_type(constructor::Any, parameters::Ptr{Any}, length(parameters)::Csize_t)::Any
 
-"Inference can spell a type that Julia refuses, such as a `NamedTuple` with more names than types. No value has one."
 function build_data(name::TypeName, parameters::Vector{Any})
     isempty(parameters) && name !== Tuple.name && return name.wrapper
     try
         return apply_type(name.wrapper, parameters)
     catch err
         err isa Union{TypeError,ErrorException} || rethrow()
-        return Union{}
+        bad_reply("has a `$(name.name)` that is no valid type ($(invokelatest(sprint, showerror, err)::String))")
     end
 end
 
@@ -188,7 +187,9 @@ function build_where(decoder::Decoder, term::Term)
     push!(decoder.scope, variable)
     body = child_value(decoder, term, 4)
     pop!(decoder.scope)
-    return UnionAll(variable, body)
+    type, named = UnionAll(variable, body), Base.unwrap_unionall(body)
+    # A type's own wrapper also has the variables that its fields mention.
+    return named isa DataType && named.name.wrapper === type ? named.name.wrapper : type
 end
 
 function new_bits(@nospecialize(type::DataType), low_bytes::String)
@@ -267,13 +268,9 @@ function find_object(decoder::Decoder, term::Term)
     found = child_value(decoder, place, 2)
     found isa String && return new_bits(child_value(decoder, term, 1)::DataType, found)
     found = found isa GlobalRef ? (partition_at(find_binding(found.mod, found.name), counter)::Partition).restriction :
-        found isa Method ? lowered_code(found) : remembered_code(decoder.snapshot, found::MethodInstance)
+        found isa Method ? lowered_code(found) : generated_body(decoder.snapshot, found::MethodInstance).source
     for position in 3:length(place.children)
         found = part(found, child_value(decoder, place, position)::Int)
     end
     return found
 end
-
-"A generator makes new objects each time it runs, so it runs once for a world."
-remembered_code(snapshot::Snapshot, instance::MethodInstance) =
-    get!(() -> generated_code(instance, snapshot.counter), snapshot.generated, instance)

@@ -13,12 +13,16 @@ const BINDING_KIND = numbered("CONSTANT VARIABLE IMPORT IMPLICIT")
 const OUTPUT = numbered("TEXT CODE TYPES")
 const OPERAND = numbered("RESULT ARGUMENT CONSTANT SLOT GLOBAL STATIC BLOCK", 0)
 const FLAG = map(bit -> UInt32(1) << bit, numbered("CONSISTENT EFFECT_FREE NOTHROW TERMINATES NO_UB LOCAL_MEMORY
-    TERMINATES_LOCALLY NO_RETURN_TYPE_CALL INBOUNDS INLINE NOINLINE TRANSPARENT CONSISTENT_OVERLAY", 0))
+    TERMINATES_LOCALLY NO_RETURN_TYPE_CALL INBOUNDS INLINE NOINLINE TRANSPARENT CONSISTENT_OVERLAY GUARANTEED FOREIGN
+    APPROXIMATE", 0))
 
 const TERM = numbered("kind terms data number")
 const BODY = numbered("ops operand_counts operands flags types statements sites slots inlined_calls lines")
-const MODULE = numbered("terms types namespaces bindings methods deleted_methods outranks files")
-const TYPE_DEFINITION = numbered("name kind parameters supertype fields uninitialized bits max_methods")
+const MODULE = numbered("terms types namespaces bindings methods deleted_methods outranks files drop_invalid")
+const TYPE_DEFINITION = numbered("name kind parameters supertype fields uninitialized bits max_methods representation")
+const REPRESENTATION = numbered("may_inline layout is_bits")
+const LAYOUT = numbered("size alignment has_padding pointers first_pointer last_pointer fields")
+const STORAGE = numbered("POINTER INLINE INLINE_UNION", 0)
 const FIELD = numbered("name type constant atomic")
 const NAMESPACE = numbered("namespace usings max_methods")
 const BINDING = numbered("global kind value exported")
@@ -34,12 +38,14 @@ const WORLD = numbered("id age module")
 const CONTEXT = numbered("primitives not_primitives method_table max_methods max_union_split max_splat inline_cost
     no_inlining bounds_checks rules")
 const SIGNATURE = numbered("term text")
-const COMPILE_REQUEST = numbered("world files terms signature method context output answers")
+const COMPILE_REQUEST = numbered("world files terms signature method context output answers changes timings
+    own_bodies_only")
 const COMPILE_RESPONSE = numbered("world instances needs")
 const COMPILE_BATCH_REQUEST = numbered("world terms signatures context output answers")
 const COMPILE_BATCH_RESPONSE = numbered("index response error")
 const INSTANCE = numbered("id method_instance cache text code")
-const CODE = numbered("terms instance argument_types static_parameters return_type effects body remarks")
+const CODE = numbered("terms instance argument_types static_parameters return_type effects body remarks assumptions")
+const ASSUMPTION = numbered("need question answer")
 const STATIC_PARAMETER = numbered("value lower upper always_defined")
 const NEED = numbered("id terms question")
 const ANSWER = numbered("id terms generated value")
@@ -73,8 +79,7 @@ the term in the client's tables: at 64 bits, a million terms collide with a chan
 @inline function fingerprint(kind::Int, children, data::Ptr{UInt8}, size::Int, number::UInt32)
     state = scramble(UInt64(kind) << 32 | number)
     for child in children
-        # The members of a union come in any order.
-        state = kind == KIND.UNION ? state + child : scramble(state ⊻ child)
+        state = scramble(state ⊻ child)
     end
     size > 0 && (state ⊻= @ccall memhash_seed(data::Ptr{UInt8}, size::Csize_t, 0::UInt32)::UInt64)
     return scramble(state)

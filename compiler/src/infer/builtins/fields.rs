@@ -116,7 +116,12 @@ impl Run<'_> {
                     let declaration = universe.name_of(ty).and_then(|it| universe.definition(it).fields.get(index));
                     let is_assigned = index < universe.initialized_fields(universe.unwrapped(ty)).max(known.len());
                     let is_fixed = is_assigned && (!is_mutable || declaration.is_some_and(|it| it.constant));
-                    let effects = if is_fixed { Effects::TOTAL } else { Effects::READS };
+                    let effects = match is_fixed {
+                        true => Effects::TOTAL,
+                        // A type counts as immutable, but its name holds the runtime's caches.
+                        false if ty == Term::TYPE_NAME => Effects::OBSERVES,
+                        false => Effects::READS,
+                    };
                     let fact = known.get(index).copied().unwrap_or_else(|| lattice.of_type(field));
                     (fact, effects.nothrow_if(is_assigned || universe.is_bits(field)))
                 }
@@ -175,7 +180,10 @@ impl Run<'_> {
                 _ => (possible, certain) = (true, false),
             }
         }
-        if possible { Outcome::new(value.standalone(), Effects::WRITES.nothrow_if(certain)) } else { Outcome::THROWS }
+        // A type counts as immutable, so a write to one or to its name is not to an object that the call was given.
+        let is_shared = [Term::DATA_TYPE, Term::TYPE_NAME].into_iter().any(|ty| lattice.may_be(object, ty));
+        let effects = if is_shared { Effects::WRITES - Effects::LOCAL_MEMORY } else { Effects::WRITES };
+        if possible { Outcome::new(value.standalone(), effects.nothrow_if(certain)) } else { Outcome::THROWS }
     }
 
     pub(super) fn is_field_defined(&self, object: Fact, name: Fact, subject: Option<Value>) -> Outcome {

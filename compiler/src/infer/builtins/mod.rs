@@ -174,8 +174,8 @@ impl Run<'_> {
         {
             return Outcome::total(fact);
         }
-        let effects = Effects::from_bits_truncate(intrinsic.effects(universe, &types, &constants).bits());
-        Outcome::new(lattice.of_type(intrinsic.result_type(universe, &types)), effects | Effects::UNKNOWN)
+        let effects = Effects::of_flags(intrinsic.effects(universe, &types, &constants));
+        Outcome::new(lattice.of_type(intrinsic.result_type(universe, &types)), effects)
     }
 
     /// Boolean operations keep what their operands test.

@@ -88,9 +88,9 @@ impl Run<'_> {
         let (universe, lattice) = (self.universe, self.lattice);
         let ((left, left_exact), (right, right_exact)) = (lattice.denoted_type(a), lattice.denoted_type(b));
         let are_types = lattice.is_within(a, Term::TYPE) && lattice.is_within(b, Term::TYPE);
-        let fact = match are_types && universe.is_subtype(left, right) {
-            true if right_exact || left == Term::BOTTOM => Fact::bool(true),
-            false if left_exact && are_types => Fact::bool(false),
+        let fact = match are_types.then(|| universe.decide_subtype(left, right)).flatten() {
+            Some(true) if right_exact || left == Term::BOTTOM => Fact::bool(true),
+            Some(false) if left_exact => Fact::bool(false),
             _ => Fact::BOOL,
         };
         Outcome::new(fact, Effects::TOTAL.nothrow_if(are_types))

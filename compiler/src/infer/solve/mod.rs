@@ -315,9 +315,10 @@ impl<'a> Run<'a> {
                     active.provisional =
                         if active.rounds < MOST_ROUNDS { joined } else { Outcome { fact: Fact::ANY, ..joined } };
                 }
-                let promised = Effects::promised(self.compiler.methods.get(key.method).method.head.flags);
-                outcome = Outcome { effects: active.provisional.effects | promised, ..active.provisional };
+                outcome = active.provisional;
+                outcome = self.with_promises(outcome, self.compiler.methods.get(key.method).method.head.flags);
             }
+            let active = self.stack.top_mut();
             if !active.unstable || active.dependence.cycle < index || active.dependence.frame == 0 {
                 return (outcome, typed);
             }

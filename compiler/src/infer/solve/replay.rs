@@ -245,7 +245,7 @@ fn for_each_case(plan: &mut Plan, visit: &mut impl FnMut(&mut Case)) {
         Plan::AsWritten(_) | Plan::Primitive(None) => {}
         Plan::Primitive(Some(settled)) => for_each_case(settled, visit),
         Plan::Dispatch { cases, .. } => cases.iter_mut().for_each(visit),
-        Plan::Invoke(case) | Plan::Closure(case) => visit(case),
+        Plan::Invoke(case) | Plan::Closure(case) | Plan::Modify(case) => visit(case),
         Plan::Splat { pieces, call } => {
             for piece in pieces {
                 if let Piece::Iteration(steps) = piece {

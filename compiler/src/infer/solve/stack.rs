@@ -43,6 +43,8 @@ pub struct Active {
     /// Present in a refined instance, with the key of its general one.
     pub descent: Option<Descent>,
     pub reads: Vec<Reading>,
+    /// Whether a lookup has found an overlay method since this was last cleared.
+    pub met_overlay: bool,
     pub(super) callees: Vec<Use>,
     pub(super) own_guards: Guards,
     pub(super) inherited_guards: Vec<Arc<Guards>>,
@@ -95,6 +97,7 @@ impl Active {
             key: None,
             descent: None,
             reads: Vec::new(),
+            met_overlay: false,
             callees: Vec::new(),
             own_guards: Guards::default(),
             inherited_guards: Vec::new(),

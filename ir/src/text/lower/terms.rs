@@ -63,7 +63,7 @@ impl<'a> Lowering<'a> {
             Form::Union(members) => {
                 let union = self.terms(members).and_then(|members| self.make(Node::Union(members), position))?;
                 match universe.members(&union) {
-                    members if members.len() <= MAX_UNION_MEMBERS => Ok(universe.union(members)),
+                    members if members.len() <= MAX_UNION_MEMBERS => Ok(universe.union_as_written(members)),
                     _ => fault(position, format!("a union may have at most {MAX_UNION_MEMBERS} members")),
                 }
             }

@@ -19,6 +19,8 @@ pub struct Overlap {
     pub static_parameters: Vec<StaticParameter>,
     /// Whether the arguments are a subtype of the method's signature.
     pub covers: bool,
+    /// Subtyping gave up, so `covers` is off whether or not it holds.
+    pub undecided: bool,
 }
 
 impl Universe {
@@ -26,7 +28,7 @@ impl Universe {
     pub fn intersect(&self, a: Term, b: Term) -> Term {
         if self.plainly_disjoint(a, b) {
             Term::BOTTOM
-        } else if self.is_subtype(a, b) {
+        } else if self.may_be_subtype(a, b) {
             a
         } else {
             self.intersect_uncovered(a, b)
@@ -44,14 +46,18 @@ impl Universe {
         if self.plainly_disjoint(arguments, signature) {
             return None;
         }
-        if let Some(static_parameters) = self.match_signature(arguments, signature) {
-            return Some(Overlap { signature: arguments, static_parameters, covers: true });
+        let Ok(matched) = self.decide_match(arguments, signature) else {
+            let static_parameters = self.declared_parameters(signature);
+            return Some(Overlap { signature: arguments, static_parameters, covers: false, undecided: true });
+        };
+        if let Some(static_parameters) = matched {
+            return Some(Overlap { signature: arguments, static_parameters, covers: true, undecided: false });
         }
         let common = self.intersect_uncovered(arguments, signature);
         (common != Term::BOTTOM).then(|| {
             let matched = self.match_signature(common, signature);
             let static_parameters = matched.unwrap_or_else(|| self.declared_parameters(signature));
-            Overlap { signature: common, static_parameters, covers: false }
+            Overlap { signature: common, static_parameters, covers: false, undecided: false }
         })
     }
 
@@ -60,7 +66,7 @@ impl Universe {
         if self.is_indivisible(a) && self.is_closed(b) {
             return Term::BOTTOM;
         }
-        if self.is_subtype(b, a) {
+        if self.may_be_subtype(b, a) {
             return b;
         }
         if !self.is_closed(a) || !self.is_closed(b) {

@@ -13,7 +13,7 @@ impl Unknowns<'_> {
         let universe = self.universe;
         let (x, y) = (self.fill(x), self.fill(y));
         if universe.is_closed(x) && universe.is_closed(y) {
-            return universe.types_equal(x, y);
+            return universe.decide_equal(x, y) != Some(false);
         }
         if x == y || depth > DEPTH_LIMIT {
             return true;
@@ -80,7 +80,7 @@ impl Unknowns<'_> {
         let universe = self.universe;
         let (x, y) = (self.fill(x), self.fill(y));
         if universe.is_closed(x) && universe.is_closed(y) {
-            return universe.is_subtype(x, y);
+            return universe.may_be_subtype(x, y);
         }
         if let Some(holds) = universe.glance(x, y) {
             return holds;
@@ -101,7 +101,7 @@ impl Unknowns<'_> {
             let upper = variable.upper;
             return self.below(x, upper, depth);
         }
-        if universe.is_closed(x) && !universe.is_subtype(x, self.close(y)) {
+        if universe.is_closed(x) && !universe.may_be_subtype(x, self.close(y)) {
             return false;
         }
         match (&universe[x], &universe[y]) {

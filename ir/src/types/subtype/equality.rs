@@ -8,9 +8,10 @@ use super::{
 use crate::{Node, Term, Terms};
 
 impl<'u> Solver<'u> {
-    pub fn decide_equal(&mut self, a: Term, b: Term) -> bool {
+    pub fn decide_equal(&mut self, a: Term, b: Term) -> Option<bool> {
         let (a, b) = (Scoped::closed(a), Scoped::closed(b));
-        crate::recurse(|| self.equal_structure(a, b, Place::top(&Attempt::default()), &mut |_| true))
+        let proved = crate::recurse(|| self.equal_structure(a, b, Place::top(&Attempt::default()), &mut |_| true));
+        self.verdict(proved)
     }
 
     pub fn equal_parts(
@@ -28,7 +29,7 @@ impl<'u> Solver<'u> {
 
     pub fn equal(&mut self, x: Scoped, y: Scoped, place: Place<'_>, next: Next<'_, 'u>) -> bool {
         if x.is_closed() && y.is_closed() {
-            return self.universe.types_equal(x.term, y.term) && next(self);
+            return !self.has_given_up() && self.rely_on(self.universe.decide_equal(x.term, y.term)) && next(self);
         }
         if let Some(id) = self.existential(y).filter(|_| place.reach < Reach::SomeCalls) {
             self.learn(id, |facts| facts.always_equal = true);
@@ -103,11 +104,7 @@ impl<'u> Solver<'u> {
         let unshared = |own: (Scoped, &[Term]), other: (Scoped, &[Term])| {
             let is_shared =
                 |member: Term| other.1.iter().any(|&twin| self.part(other.0, twin) == self.part(own.0, member));
-            let mut members: Terms = own.1.iter().copied().filter(|&member| !is_shared(member)).collect();
-            // Variables sort innermost first, but are usually written outermost first.
-            let variables = members.partition_point(|&member| !universe.is_variable(member));
-            members[variables..].reverse();
-            members
+            own.1.iter().copied().filter(|&member| !is_shared(member)).collect::<Terms>()
         };
         let (mut left, right) = (unshared(x, y), unshared(y, x));
         if matches!(right[..], [only] if universe.is_variable(only)) && left.len() > 1 {

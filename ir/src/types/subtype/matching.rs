@@ -18,6 +18,9 @@ pub enum StaticParameter {
     Within { lower: Term, upper: Term, always_defined: bool },
 }
 
+/// Subtyping gave up.
+pub(in crate::types) struct Undecided;
+
 /// What the proofs of some cases say about a static parameter.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Finding {
@@ -38,19 +41,35 @@ impl Finding {
 }
 
 impl Universe {
-    /// If `arguments <: signature`, the values of the signature's outer `Where` variables, outermost first.
+    /// If `arguments <: signature` is known to hold, the values of the signature's outer `Where` variables, outermost
+    /// first.
     pub fn match_signature(&self, arguments: Term, signature: Term) -> Option<Vec<StaticParameter>> {
+        self.decide_match(arguments, signature).ok().flatten()
+    }
+
+    pub(in crate::types) fn decide_match(
+        &self,
+        arguments: Term,
+        signature: Term,
+    ) -> Result<Option<Vec<StaticParameter>>, Undecided> {
         if !matches!(self[signature], Node::Where { .. }) {
-            return self.is_subtype(arguments, signature).then(Vec::new);
+            return Ok(self.decide_subtype(arguments, signature).ok_or(Undecided)?.then(Vec::new));
         }
         if self.glance(arguments, signature) == Some(false) {
-            return None;
+            return Ok(None);
         }
         let findings = RefCell::default();
-        let mut cases = self.members(&arguments).iter();
-        cases
-            .all(|&case| Solver::new(self).find_parameters(case, signature, &findings))
-            .then(|| self.describe_parameters(signature, &findings.into_inner()))
+        for &case in self.members(&arguments) {
+            let mut solver = Solver::new(self);
+            let proved = solver.find_parameters(case, signature, &findings);
+            // The proof that was given up might have found other values.
+            if solver.has_given_up() {
+                return Err(Undecided);
+            } else if !proved {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.describe_parameters(signature, &findings.into_inner())))
     }
 
     /// What a signature's own bounds say about its static parameters.

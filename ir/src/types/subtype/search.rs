@@ -18,10 +18,11 @@ use crate::{Node, Term, Terms, TypeName};
 pub(super) type Next<'n, 'u> = &'n mut dyn FnMut(&mut Solver<'u>) -> bool;
 
 impl<'u> Solver<'u> {
-    pub fn decide_subtype(&mut self, a: Term, b: Term) -> bool {
+    pub fn decide_subtype(&mut self, a: Term, b: Term) -> Option<bool> {
         let (a, b) = (Scoped::closed(a), Scoped::closed(b));
         let goal = |solver: &mut Self, place: Place<'_>, next: Next<'_, 'u>| solver.apply_rule(a, b, place, next);
-        self.in_every_case(&goal, Place::top(&Attempt::default()), None, &mut |_| true)
+        let proved = self.in_every_case(&goal, Place::top(&Attempt::default()), None, &mut |_| true);
+        self.verdict(proved)
     }
 
     /// Proves `goal` for the whole of its left side, or else for each member of a union in it.
@@ -32,18 +33,19 @@ impl<'u> Solver<'u> {
         case: Option<&Case<'_>>,
         next: Next<'_, 'u>,
     ) -> bool {
-        self.with_cut(next, |solver, next| {
-            let attempt = Attempt { case, undivided: Cell::new(None) };
-            let start = solver.checkpoint();
-            if goal(solver, Place { attempt: &attempt, site: 0, chosen: false, in_tuple: false, ..place }, next) {
-                return true;
-            }
-            let Some((site, members)) = attempt.undivided.get() else { return false };
-            solver.restore(start);
-            solver.each(0..members, next, &|solver, member, next| {
-                solver.in_every_case(goal, place, Some(&Case { site, member, others: case }), next)
+        self.take_step()
+            && self.with_cut(next, |solver, next| {
+                let attempt = Attempt { case, undivided: Cell::new(None) };
+                let start = solver.checkpoint();
+                if goal(solver, Place { attempt: &attempt, site: 0, chosen: false, in_tuple: false, ..place }, next) {
+                    return true;
+                }
+                let Some((site, members)) = attempt.undivided.get() else { return false };
+                solver.restore(start);
+                solver.each(0..members, next, &|solver, member, next| {
+                    solver.in_every_case(goal, place, Some(&Case { site, member, others: case }), next)
+                })
             })
-        })
     }
 
     /// Proves `goal` and then `next`. Once `goal` has a proof that constrains nothing, no other is tried.
@@ -83,7 +85,9 @@ impl<'u> Solver<'u> {
         }
         if x.is_closed() && y.is_closed() {
             if !place.chosen || !self.universe.may_distribute(x.term) {
-                return crate::recurse(|| self.universe.is_subtype(x.term, y.term)) && next(self);
+                return !self.has_given_up()
+                    && self.rely_on(crate::recurse(|| self.universe.decide_subtype(x.term, y.term)))
+                    && next(self);
             }
             if self.universe.glance(x.term, y.term) == Some(true) {
                 return next(self);

@@ -4,6 +4,8 @@
 //! *existential*: it gathers constraints, each checked against the others as it arrives. Terms are never substituted
 //! into. A [`Scoped`] term names the variable of its innermost `Where`, and each variable names the next one out.
 
+use std::cell::Cell;
+
 use std::ops::Range;
 
 use smallvec::SmallVec;
@@ -97,19 +99,42 @@ pub(super) struct Solver<'u> {
     constraints: SmallVec<(Scoped, u32), 16>,
     /// Facts as they were before each change.
     trail: SmallVec<(Id, Facts), 24>,
-    steps: u32,
+    steps: Cell<u32>,
 }
 
 impl<'u> Solver<'u> {
     #[inline]
     pub fn new(universe: &'u Universe) -> Self {
-        Self { universe, variables: SmallVec::new(), constraints: SmallVec::new(), trail: SmallVec::new(), steps: 0 }
+        Self {
+            universe,
+            variables: SmallVec::new(),
+            constraints: SmallVec::new(),
+            trail: SmallVec::new(),
+            steps: Cell::new(0),
+        }
     }
 
     /// Counts a step, and says whether the search may go on.
     pub fn take_step(&mut self) -> bool {
-        self.steps = self.steps.saturating_add(1);
-        self.steps < STEP_LIMIT
+        self.steps.update(|steps| steps.saturating_add(1));
+        !self.has_given_up()
+    }
+
+    pub fn has_given_up(&self) -> bool {
+        self.steps.get() >= STEP_LIMIT
+    }
+
+    /// Takes the answer to a question about closed types. If it has none, this search gives up too.
+    pub fn rely_on(&self, answer: Option<bool>) -> bool {
+        if answer.is_none() {
+            self.steps.set(STEP_LIMIT);
+        }
+        answer == Some(true)
+    }
+
+    /// A proof stands even if some other way to it was given up.
+    pub fn verdict(&self, proved: bool) -> Option<bool> {
+        (proved || !self.has_given_up()).then_some(proved)
     }
 
     pub fn get(&self, id: Id) -> &Opened {
@@ -282,8 +307,9 @@ impl<'u> Solver<'u> {
             return below.is_empty() || self.common_leaf(&below).is_some();
         }
         let contains = |high: Scoped, low: Scoped| {
-            let is_below =
-                |floor: Scoped| low.is_closed() && floor.is_closed() && self.universe.is_subtype(low.term, floor.term);
+            let is_below = |floor: Scoped| {
+                low.is_closed() && floor.is_closed() && self.rely_on(self.universe.decide_subtype(low.term, floor.term))
+            };
             low == high
                 || self.declared_bound(low, Side::Upper) == Some(high)
                 || self.declared_bound(high, Side::Lower).is_some_and(|floor| floor == low || is_below(floor))
@@ -302,7 +328,8 @@ impl<'u> Solver<'u> {
     /// The concrete type, or value, that contains all of `types`. A type's own type is its kind.
     pub fn common_leaf(&self, types: &[Scoped]) -> Option<Term> {
         let universe = self.universe;
-        let contains_all = |leaf: Term| types.iter().all(|ty| ty.is_closed() && universe.is_subtype(ty.term, leaf));
+        let contains_all =
+            |leaf: Term| types.iter().all(|ty| ty.is_closed() && self.rely_on(universe.decide_subtype(ty.term, leaf)));
         let widen = |ty: Term| universe.as_singleton_type(ty).map_or(ty, |value| universe.type_of(value));
         types.iter().map(|ty| widen(ty.term)).find(|&leaf| self.is_leaf(leaf) && contains_all(leaf))
     }
