@@ -100,9 +100,11 @@ impl Subject {
             (None, None) => {}
         }
         let traces = Traces::from_environment().map_err(Failure::of("cannot export traces"))?;
-        let tenant = Worker::new(None, Settings::default(), v1::Process::default()).tenant(DEFAULT_TENANT).await?;
+        let tenant =
+            Worker::new(None, Settings::default(), v1::Process::default()).tenant(DEFAULT_TENANT, false).await?;
         let detailed = std::env::var_os("INFERRY_TRACE_DETAIL").is_some_and(|value| value == "full");
-        let call = Call { trace: traces.root_span("inferry"), detailed, progress: Some(progress.clone()) };
+        let call =
+            Call { trace: traces.root_span("inferry"), detailed, progress: Some(progress.clone()), ..Call::default() };
         let result = progress::during(&progress, here(&tenant, request, call)).await;
         traces.close();
         // The process is about to exit, which frees it sooner.

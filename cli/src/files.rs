@@ -4,6 +4,7 @@ use std::{
     fs,
     io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use inferry_proto::v1::{self, module_source::Source};
@@ -36,6 +37,12 @@ pub fn print(text: &str) -> Result<(), Failure> {
 /// A line break in a name or a path would pass for another line.
 pub fn print_lines(lines: impl IntoIterator<Item = String>) -> Result<(), Failure> {
     print(&lines.into_iter().map(|line| line.trim_end().replace(char::is_control, " ") + "\n").collect::<String>())
+}
+
+/// Milliseconds since 1970, as in RFC 3339, which ends with the year 9999.
+pub fn timestamp(milliseconds: u64) -> String {
+    let time = UNIX_EPOCH + Duration::from_millis(milliseconds.min(253_402_300_799_000));
+    humantime::format_rfc3339_seconds(time).to_string()
 }
 
 /// The reply as the REST API gives it if `json`, or else as `text` prints it.

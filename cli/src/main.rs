@@ -107,6 +107,8 @@ fn run(command: Command) -> Result<(), Failure> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(cores.div_ceil(4))
         .thread_stack_size(inferry_worker::STACK_BYTES)
+        // The pool and the limits on requests bound them. One that waits for the database must not keep out others.
+        .max_blocking_threads(1 << 16)
         .enable_all()
         .build()
         .map_err(Failure::of("cannot start the runtime"))?;

@@ -46,9 +46,11 @@ impl From<Error> for Failure {
     fn from(Error { reason, message }: Error) -> Self {
         match reason {
             Reason::NoWorker => Self::Unreachable(message),
-            Reason::Unauthenticated | Reason::Forbidden | Reason::FormatMismatch | Reason::Overloaded => {
-                Self::Broken(message)
-            }
+            Reason::Unauthenticated
+            | Reason::Forbidden
+            | Reason::FormatMismatch
+            | Reason::Overloaded
+            | Reason::QuotaExceeded => Self::Broken(message),
             _ if reason.is_servers_fault() => Self::Broken(message),
             _ => Self::Rejected(message),
         }

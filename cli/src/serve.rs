@@ -1,11 +1,11 @@
 //! `inferry serve` and `inferry worker`: wire the database, the worker and the front end together, and take them down
 //! in order.
 
-use std::{fs, net::SocketAddr, num::NonZero, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, num::NonZero, path::PathBuf, time::Duration};
 
 use inferry_proto::v1;
-use inferry_service::{Fleet, Identity, Listener, Parts, Quotas, Tls, Traces};
-use inferry_store::Database;
+use inferry_service::{Fleet, Listener, Parts, Pem, Quotas, Tls, Traces};
+use inferry_store::{DEFAULT_QUERY_TIME, Database, make_private};
 use inferry_worker::{Limits, Settings, Worker};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -59,6 +59,10 @@ pub struct DatabaseArgument {
     /// postgres://USER@HOST/NAME or sqlite://PATH [default: a SQLite file in your data folder]
     #[arg(long, value_name = "URL", env = "INFERRY_DATABASE", hide_env_values = true, global = true)]
     database: Option<String>,
+    /// The time for one query of the database. Eviction and purges have twenty times as long.
+    #[arg(long, value_name = "SECONDS", default_value_t = DEFAULT_QUERY_TIME.as_secs() as u16, global = true)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..), help_heading = "Limits")]
+    max_query_seconds: u16,
 }
 
 #[derive(clap::Args)]
@@ -68,13 +72,14 @@ struct Process {
     /// Also serves /healthz, /readyz and /metrics here, with no TLS and no token. They show nothing of any tenant's.
     #[arg(long, value_name = "ADDR")]
     probes: Option<SocketAddr>,
-    /// How many requests are worked on at once.
+    /// How many requests are worked on at once. One tenant gets at most three quarters.
     #[arg(long, value_name = "COUNT", default_value_t = Settings::default().threads)]
     threads: NonZero<usize>,
-    /// Roughly how much memory the compilers and the caches may keep.
+    /// How much memory the process may keep, besides the requests in flight.
     #[arg(long, value_name = "MIB", default_value_t = Settings::default().memory_mib)]
     memory: NonZero<u32>,
-    /// The cap on what the database holds for each tenant. What was least recently used goes first.
+    /// The cap on what the database holds for each tenant. What was least recently used goes first, and uploads may
+    /// take three quarters.
     #[arg(long, value_name = "MIB", default_value_t = Settings::default().cache_mib)]
     cache_size: NonZero<u32>,
     /// The share of instances served, from 0 to 1, that are compiled again from nothing and compared.
@@ -115,6 +120,9 @@ struct LimitArguments {
     /// Roughly what reading one request, or compiling one instance and its callees, may take.
     #[arg(long, value_name = "MIB", default_value_t = (Limits::default().bytes >> 20) as u32)]
     max_request_memory: u32,
+    /// A reply, or one result of a batch. It is never more than a quarter of --max-request-memory.
+    #[arg(long, value_name = "MIB", default_value_t = (Settings::default().reply_bytes >> 20) as u16)]
+    max_reply: u16,
     /// The time for one request.
     #[arg(long, value_name = "SECONDS", default_value_t = Quotas::default().time.as_secs() as u32)]
     max_seconds: u32,
@@ -124,6 +132,10 @@ struct LimitArguments {
     /// The same, for one tenant.
     #[arg(long, value_name = "COUNT", default_value_t = Quotas::default().tenant_requests)]
     max_tenant_requests: u32,
+    /// Open connections, as far as the hard limit on open files allows.
+    #[arg(long, value_name = "COUNT", default_value_t = Quotas::default().connections)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
+    max_connections: u32,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -136,18 +148,15 @@ impl DatabaseArgument {
             let folder = dirs::data_local_dir().and_then(|folder| folder.into_os_string().into_string().ok());
             let folder =
                 folder.ok_or_else(|| Failure::Broken("cannot find your data folder; pass --database".to_owned()))?;
-            Ok::<_, Failure>(format!("sqlite://{folder}/inferry/inferry.db"))
+            let path = format!("{folder}/inferry/inferry.db");
+            make_private(path.as_ref()).map_err(Failure::of(format!("cannot make {path} private")))?;
+            Ok::<_, Failure>(format!("sqlite://{path}"))
         };
-        Database::open(&self.database.map_or_else(default, Ok)?).await.map_err(Failure::of("cannot open the database"))
+        let query_time = Duration::from_secs(self.max_query_seconds.into());
+        Database::open(&self.database.map_or_else(default, Ok)?, query_time)
+            .await
+            .map_err(Failure::of("cannot open the database"))
     }
-}
-
-fn read(path: Option<PathBuf>) -> Result<Option<Vec<u8>>, Failure> {
-    path.map(|path| fs::read(&path).map_err(Failure::of(format!("cannot read {}", path.display())))).transpose()
-}
-
-fn identity(certificates: Option<PathBuf>, key: Option<PathBuf>) -> Result<Option<Identity>, Failure> {
-    Ok(read(certificates)?.zip(read(key)?).map(|(certificates, key)| Identity { certificates, key }))
 }
 
 pub async fn serve(arguments: ServeArguments) -> Result<(), Failure> {
@@ -155,7 +164,7 @@ pub async fn serve(arguments: ServeArguments) -> Result<(), Failure> {
     if worker.is_empty() {
         return run(listen, process, "server", None).await;
     }
-    let fleet = Fleet::new(&worker, read(worker_ca)?, identity(worker_cert, worker_key)?);
+    let fleet = Fleet::new(&worker, &Pem { authorities: worker_ca, identity: worker_cert.zip(worker_key) });
     run(listen, process, "front end", Some(fleet.map_err(Failure::of("cannot use the workers"))?)).await
 }
 
@@ -168,16 +177,25 @@ async fn run(listen: SocketAddr, process: Process, role: &str, fleet: Option<Fle
         process;
     let (steps, bytes) = (most.max_steps, u64::from(most.max_request_memory) << 20);
     let limits = Limits { nesting: most.max_nesting, instructions: most.max_instructions, steps, bytes };
-    let settings =
-        Settings { threads, memory_mib: memory, cache_mib: cache_size, audit, limits, longest_batch: most.max_batch };
+    let settings = Settings {
+        threads,
+        memory_mib: memory,
+        cache_mib: cache_size,
+        audit,
+        limits,
+        longest_batch: most.max_batch,
+        // A reply is held several times over on its way out.
+        reply_bytes: (u64::from(most.max_reply) << 20).min(bytes / 4) as usize,
+        release_memory: || mimalloc::collect(true),
+    };
     let quotas = Quotas {
         body_bytes: u64::from(most.max_body) << 20,
         requests: most.max_requests,
         tenant_requests: most.max_tenant_requests,
         time: Duration::from_secs(most.max_seconds.into()),
+        connections: most.max_connections,
     };
-    let authority = read(client_ca)?;
-    let tls = identity(tls_cert, tls_key)?.map(|identity| Tls::new(&identity, authority.as_deref()));
+    let tls = tls_cert.zip(tls_key).map(|identity| Tls::new(Pem { authorities: client_ca, identity: Some(identity) }));
     let tls = tls.transpose().map_err(Failure::of("cannot set up TLS"))?;
     let traces = Traces::from_environment().map_err(Failure::of("cannot export traces"))?;
     let database = database.open().await?;
@@ -196,6 +214,8 @@ async fn run(listen: SocketAddr, process: Process, role: &str, fleet: Option<Fle
 
     let watch = |kind| signal(kind).map_err(Failure::of("cannot watch for signals"));
     let (mut terminate, mut interrupt) = (watch(SignalKind::terminate())?, watch(SignalKind::interrupt())?);
+    // A file that cannot grow is then a failed write, and not the end of the process.
+    _ = watch(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -22,7 +22,10 @@ mod statistics;
 mod watch;
 mod world;
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::{Arc, atomic::AtomicBool},
+    time::Instant,
+};
 
 use dashmap::DashMap;
 use inferry_ir::{Body, Definitions, Digest, Digester, Flags, Origin, StaticParameter, Term, Universe};
@@ -301,12 +304,15 @@ impl Compiler {
     }
 
     /// What each pass does to a result's code. A list under [`Pass::Infer`] is the code that the next ones start from.
-    pub fn changes(&self, compiled: &Compiled) -> Result<Changes, Error> {
+    pub fn changes(&self, compiled: &Compiled, cancelled: &AtomicBool) -> Result<Changes, Error> {
         let mut changes = Changes::new();
         for &id in compiled.earlier.iter().chain([&compiled.instance]) {
             let rewriting = self.cache.get(id).typed.as_ref().and_then(|typed| typed.rewriting.as_deref());
             changes.extend(rewriting.map(|it| (Pass::Rewrite, it.changes.clone())));
-            changes.extend(Optimizer::new(self, &mut Statistics::default()).changes(id)?);
+            let mut statistics = Statistics::default();
+            let mut optimizer = Optimizer::new(self, &mut statistics);
+            optimizer.cancelled = Some(cancelled);
+            changes.extend(optimizer.changes(id)?);
         }
         Ok(changes)
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use inferry_ir::{Editor, Instruction, Nodes, Observer, Operand};
+use inferry_ir::{Editor, Instruction, Nodes, Observer, Operand, OutputBudget, OutputError};
 
 use crate::Pass;
 
@@ -55,12 +55,14 @@ pub fn print_changes(
     name: &str,
     passes: &[(Pass, Vec<Change>)],
     label: &str,
+    budget: &OutputBudget,
     show: impl Fn(&Change) -> String,
-) -> String {
+) -> Result<String, OutputError> {
     let mut text = String::new();
     for (pass, changes) in passes.iter().filter(|(_, changes)| !changes.is_empty()) {
         _ = writeln!(text, "# {name}: {}", if *pass == Pass::Infer { "before" } else { pass.name() });
         for change in changes {
+            budget.check(text.len())?;
             _ = match change.kind {
                 ChangeKind::Label if change.id == Editor::ENTRY => Ok(()),
                 ChangeKind::Label => writeln!(text, "  {label}{}:", change.id),
@@ -71,7 +73,7 @@ pub fn print_changes(
             };
         }
     }
-    text
+    budget.spend(text.len()).map(|()| text)
 }
 
 #[derive(Default)]

@@ -12,7 +12,31 @@ groups:
         for: 1m
         labels: { severity: critical }
         annotations:
-          summary: "Only what is in memory is served, and writes are refused."
+          summary: "The database does not answer, or takes no writes. /readyz says which."
+      - alert: InferryDatabaseFailing
+        expr: sum(rate(inferry_requests_total{outcome="DATABASE"}[5m])) > 0
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "Requests keep failing in the database. The log has its errors."
+      - alert: InferryCacheFailing
+        expr: sum(rate(inferry_cache_errors_total[5m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Compiled code cannot be saved or read back, so it is compiled again."
+      - alert: InferryUploadsRefused
+        expr: sum(rate(inferry_requests_total{outcome="QUOTA_EXCEEDED"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "A tenant's uploads are at their quota. Delete refs, or raise --cache-size."
+      - alert: InferryShortOfConnections
+        expr: sum(rate(inferry_connections_closed_total{cause=~"displaced|refused"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "All connections are taken. Raise --max-connections and the limit on open files."
       - alert: InferryNoWorkers
         expr: min(inferry_workers{state="up"}) == 0
         for: 1m

@@ -237,6 +237,11 @@ impl<'a> TermWriter<'a> {
         terms.into_iter().map(|term| self.write(term)).collect()
     }
 
+    /// Whether a reader would take the terms so far. Compilation can make larger ones than it accepts.
+    pub fn is_readable(&self) -> bool {
+        self.indices.keys().all(|&term| self.universe.within_limits(term).is_ok())
+    }
+
     pub fn finish(self) -> Vec<v1::Term> {
         self.terms
     }

@@ -3,14 +3,17 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, atomic::AtomicU32},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, AtomicU64},
+    },
     time::{Duration, Instant},
 };
 
 use axum::http::{HeaderMap, header};
 use inferry_ir::{Digest, Digester};
 use inferry_store::{Database, TokenRow};
-use inferry_worker::{DEFAULT_TENANT, Error, Journal, Pages, Reason};
+use inferry_worker::{DEFAULT_TENANT, Error, Journal, Pages, Reason, Supplier};
 use parking_lot::{Mutex, RwLock};
 
 /// A token that is not known makes the server look again, but no more often than this.
@@ -23,15 +26,17 @@ const SHORTEST_SECRET: usize = 32;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
     Read,
+    /// May add worlds, and hints and answers that only its own token is served.
+    Guest,
     Write,
     Admin,
 }
 
 impl Scope {
-    pub const NAMES: [&str; 3] = ["read", "write", "admin"];
+    pub const NAMES: [&str; 4] = ["read", "guest", "write", "admin"];
 
     pub fn named(name: &str) -> Option<Self> {
-        [Self::Read, Self::Write, Self::Admin].into_iter().find(|scope| scope.name() == name)
+        [Self::Read, Self::Guest, Self::Write, Self::Admin].into_iter().find(|scope| scope.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -54,7 +59,13 @@ pub fn token_id(token: &TokenRow) -> String {
     format!("{:.12}", token.digest.to_string())
 }
 
-pub fn token_row(secret: &str, tenant: &str, scope: Scope, label: &str) -> Result<TokenRow, crate::Error> {
+pub fn token_row(
+    secret: &str,
+    tenant: &str,
+    scope: Scope,
+    label: &str,
+    lifetime: Option<Duration>,
+) -> Result<TokenRow, crate::Error> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
     if !(1..=64).contains(&tenant.len()) || !tenant.bytes().all(is_plain) {
         return Err(crate::Error::Setting("a tenant's name is 1 to 64 ASCII letters, digits, `-`, `_` and `.`".into()));
@@ -68,6 +79,7 @@ pub fn token_row(secret: &str, tenant: &str, scope: Scope, label: &str) -> Resul
         scope: scope.name().into(),
         label: label.into(),
         created_at,
+        expires_at: lifetime.map(|it| created_at.saturating_add(it.as_millis().try_into().unwrap_or(i64::MAX))),
         revoked: false,
     })
 }
@@ -86,10 +98,18 @@ pub(crate) enum OpenTo {
 pub(crate) struct Customer {
     pub(crate) name: String,
     pub(crate) in_flight: AtomicU32,
+    /// What those requests hold.
+    pub(crate) bytes: AtomicU64,
     pub(crate) pages: Pages,
 }
 
-pub(crate) type Grant = (Arc<Customer>, Scope);
+#[derive(Clone)]
+pub(crate) struct Grant {
+    pub(crate) customer: Arc<Customer>,
+    pub(crate) scope: Scope,
+    pub(crate) supplier: Supplier,
+    expires_at: Option<i64>,
+}
 
 pub(crate) struct Access {
     database: Database,
@@ -126,7 +146,9 @@ impl Access {
         let (tokens, mut customers) = (self.database.tokens().await?, self.customers.lock());
         let grant = |token: &TokenRow| {
             let owner = customers.entry(token.tenant.clone()).or_insert_with(|| customer(&self.journal, &token.tenant));
-            Some((token.digest, (owner.clone(), Scope::named(&token.scope)?)))
+            let scope = Scope::named(&token.scope)?;
+            let supplier = Supplier { token: token_id(token).into(), is_guest: scope == Scope::Guest };
+            Some((token.digest, Grant { customer: owner.clone(), scope, supplier, expires_at: token.expires_at }))
         };
         let grants = tokens.iter().filter(|token| !token.revoked).filter_map(grant).collect();
         let mut known = self.grants.write();
@@ -148,8 +170,16 @@ impl Access {
             _ = self.read_since(asked).await;
         }
         match look_up() {
+            Some(grant) if grant.expires_at.is_some_and(|time| time <= inferry_store::now()) => {
+                Err(Reason::Unauthenticated.because("the token has expired"))
+            }
             Some(grant) => Ok(grant),
-            None if !self.has_tokens() && self.open != OpenTo::Nobody => Ok((self.default.clone(), Scope::Admin)),
+            None if !self.has_tokens() && self.open != OpenTo::Nobody => Ok(Grant {
+                customer: self.default.clone(),
+                scope: Scope::Admin,
+                supplier: Supplier::default(),
+                expires_at: None,
+            }),
             None if digest.is_some() => {
                 Err(Reason::Unauthenticated.because("the token is unknown or has been revoked"))
             }
@@ -161,5 +191,5 @@ impl Access {
 }
 
 fn customer(journal: &Journal, name: &str) -> Arc<Customer> {
-    Arc::new(Customer { name: name.to_owned(), in_flight: AtomicU32::new(0), pages: journal.pages(name) })
+    Arc::new(Customer { name: name.to_owned(), in_flight: 0.into(), bytes: 0.into(), pages: journal.pages(name) })
 }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashSet,
+    mem::discriminant,
     panic::AssertUnwindSafe,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::{Duration, Instant},
@@ -10,8 +11,8 @@ use std::{
 use axum::http::{Extensions, HeaderMap};
 use futures_util::{FutureExt, StreamExt, stream, stream::BoxStream};
 use inferry_proto::v1::{self, compile_batch_response::Outcome};
-use inferry_store::Database;
-use inferry_worker::{Call, Error, Reason, Worker, seconds_histogram};
+use inferry_store::{Database, Health};
+use inferry_worker::{Call, Error, Reason, Tenant, Worker, seconds_histogram};
 use opentelemetry::{
     KeyValue,
     trace::{Status, TraceContextExt},
@@ -24,13 +25,14 @@ use prometheus_client::{
 use crate::{
     Fleet, Parts, Quotas,
     access::{Access, OpenTo, Scope},
+    connections::Connections,
     fleet::Errand,
     gate::{Caller, DETAIL_HEADER, Held},
     rpcs::{Rpc, Spread},
     schema, traces,
 };
 
-/// How often the database is pinged and the tokens are read.
+/// How often the database is checked and the tokens are read.
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 type Label = (&'static str, &'static str);
@@ -42,6 +44,7 @@ pub(crate) struct Front {
     pub(crate) access: Access,
     pub(crate) quotas: Quotas,
     pub(crate) held: Held,
+    pub(crate) connections: Arc<Connections>,
     registry: Registry,
     requests: Family<[Label; 2], Counter>,
     seconds: Family<[Label; 1], Histogram>,
@@ -77,7 +80,9 @@ impl Front {
         registry.register("requests", "Requests, by RPC and by OK or the reason for the error", requests.clone());
         registry.register("request_seconds", "Time until the reply starts", seconds.clone());
         registry.register("requests_in_flight", "Requests that are running or waiting", in_flight.clone());
-        registry.register("database_up", "Whether the database answered the last ping", database_up.clone());
+        registry.register("database_up", "Whether the database answers and takes writes", database_up.clone());
+        let connections = Connections::start(quotas.connections);
+        connections.register_metrics(&mut registry);
         worker.register_metrics(&mut registry);
         if let Some(fleet) = &fleet {
             fleet.start(&mut registry).await;
@@ -90,6 +95,7 @@ impl Front {
             access,
             quotas,
             held,
+            connections,
             registry,
             requests,
             seconds,
@@ -102,15 +108,17 @@ impl Front {
             .for_each(|route| _ = front.requests.get_or_create(&[("rpc", route.rpc.name()), ("outcome", "OK")]));
         let weak = Arc::downgrade(&front);
         tokio::spawn(async move {
+            let mut reported = Health::Up;
             loop {
                 tokio::time::sleep(WATCH_EVERY).await;
                 let Some(front) = weak.upgrade() else { return };
-                let was_up = front.database.is_up();
-                match (was_up, front.database.ping().await) {
-                    (true, false) => tracing::error!("the database is down; only what is in memory can be served"),
-                    (false, true) => tracing::warn!("the database is back"),
-                    _ => {}
+                let health = front.database.check_health().await;
+                match &health {
+                    _ if discriminant(&health) == discriminant(&reported) => {}
+                    Health::Up => tracing::warn!("the database is back"),
+                    _ => tracing::error!("{health}"),
                 }
+                reported = health;
                 _ = tokio::time::timeout(WATCH_EVERY, front.access.read_since(Instant::now())).await;
             }
         });
@@ -120,9 +128,14 @@ impl Front {
     pub(crate) fn metrics(&self) -> String {
         let mut text = String::new();
         self.in_flight.set(self.held.requests.load(Relaxed).into());
-        self.database_up.set(self.database.is_up().into());
+        self.database_up.set((self.database.health() == Health::Up).into());
+        self.worker.refresh_metrics();
         prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a string succeeds");
         text
+    }
+
+    pub(crate) async fn tenant(&self, caller: &Caller) -> Result<Tenant, Error> {
+        self.worker.tenant(&caller.customer.name, caller.supplier.is_guest).await
     }
 
     pub(crate) fn count(&self, rpc: &'static str, outcome: &'static str) {
@@ -138,7 +151,7 @@ impl Front {
             match self.fleet.as_ref().filter(|_| !matches!(plan.spread, Spread::None)) {
                 // Boxed, so that the common future stays small.
                 Some(fleet) => Box::pin(fleet.call(&Errand::new(visit, &call, plan.near), &request, plan.spread)).await,
-                None => request.answer(self, &visit.caller.customer, call).await,
+                None => request.answer(self, &visit.caller, call).await,
             }
         })
         .await
@@ -153,16 +166,10 @@ impl Front {
         let count = request.as_ref().map_or(0, |request| request.signatures.len() as u32);
         let opening = self.observe("CompileBatch", visit, |call| async move {
             let request = request?;
-            visit.require(if request.answers.is_empty() { Scope::Read } else { Scope::Write })?;
+            visit.require(if request.answers.is_empty() { Scope::Read } else { Scope::Guest })?;
             match &self.fleet {
                 Some(fleet) => fleet.compile_batch(Errand::new(visit, &call, &request.world), request).await,
-                None => Ok(self
-                    .worker
-                    .tenant(&visit.caller.customer.name)
-                    .await?
-                    .compile_batch(request, call)
-                    .await?
-                    .boxed()),
+                None => Ok(self.tenant(&visit.caller).await?.compile_batch(request, call).await?.boxed()),
             }
         });
         let state = (Some(opening.await?), (0..count).collect::<HashSet<_>>(), visit.caller.clone());
@@ -195,7 +202,13 @@ impl Front {
     ) -> Result<T, Error> {
         let trace = traces::request_span(rpc, headers);
         let detailed = headers.get(DETAIL_HEADER).is_some_and(|value| value == "full");
-        let work = AssertUnwindSafe(work(Call { trace: trace.clone(), detailed, progress: None })).catch_unwind();
+        let work = AssertUnwindSafe(work(Call {
+            trace: trace.clone(),
+            detailed,
+            progress: None,
+            supplier: caller.supplier.clone(),
+        }))
+        .catch_unwind();
         let result = match tokio::time::timeout_at(caller.deadline, work).await {
             Ok(result) => result.unwrap_or_else(|_| Err(Error::panicked())),
             Err(_) => Err(caller.too_late()),

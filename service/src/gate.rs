@@ -13,18 +13,20 @@ use std::{
 
 use axum::{
     Router,
-    body::Body,
-    http::{HeaderMap, HeaderValue, Request, request::Parts},
+    body::{Body, Bytes, HttpBody},
+    http::{HeaderMap, HeaderValue, Request, header, request::Parts},
     response::Response,
 };
 use futures_util::future::BoxFuture;
-use inferry_worker::{Error, Reason};
+use http_body_util::BodyExt;
+use inferry_worker::{Error, Reason, Supplier};
 use tokio::time::Instant;
 use tonic::codegen::Service;
 
 use crate::{
-    access::{Customer, OpenTo, Scope},
-    body,
+    access::{Customer, Grant, OpenTo, Scope},
+    body::{self, SMALL_BYTES},
+    connections::Connection,
     front::Front,
     rest, schema, sites,
 };
@@ -44,12 +46,19 @@ pub struct Quotas {
     pub requests: u32,
     pub tenant_requests: u32,
     pub time: Duration,
+    pub connections: u32,
 }
 
 impl Default for Quotas {
     /// A body may be over ten times Julia's system image.
     fn default() -> Self {
-        Self { body_bytes: 256 << 20, requests: 2048, tenant_requests: 1024, time: Duration::from_secs(600) }
+        Self {
+            body_bytes: 256 << 20,
+            requests: 2048,
+            tenant_requests: 1024,
+            time: Duration::from_secs(600),
+            connections: 10_000,
+        }
     }
 }
 
@@ -60,11 +69,13 @@ pub(crate) struct Held {
     bytes: AtomicU64,
 }
 
-/// An admitted request. It counts against the quotas until this is dropped.
+/// An admitted request. It counts against the quotas until this is dropped, which a large reply puts off until it is sent.
 pub(crate) struct Caller {
     front: Arc<Front>,
     pub(crate) customer: Arc<Customer>,
     pub(crate) scope: Scope,
+    pub(crate) supplier: Supplier,
+    connection: Arc<Connection>,
     pub(crate) arrived: Instant,
     pub(crate) deadline: Instant,
     bytes: u64,
@@ -79,15 +90,31 @@ impl Caller {
     pub(crate) fn reserve(&mut self, bytes: u64) -> Result<(), Error> {
         let settings = self.front.worker.settings();
         self.bytes += bytes;
-        let all = self.front.held.bytes.fetch_add(bytes, Relaxed) + bytes;
+        let (all, own) = self.hold(bytes);
+        let share = 2 * settings.eighth_of_memory();
         if self.bytes > settings.limits.bytes {
             let most = settings.limits.bytes >> 20;
             Err(Reason::LimitExceeded.because(format!("reading the request would take more than {most} MiB of memory")))
-        } else if all - self.bytes > 2 * settings.eighth_of_memory() {
+        } else if own - self.bytes > share / 4 * 3 {
+            Err(overloaded("the tenant's requests in flight have used up its memory for them".to_owned()))
+        } else if all - self.bytes > share && self.bytes > SMALL_BYTES as u64 {
             Err(overloaded("the requests in flight have used up the server's memory for them".to_owned()))
         } else {
             Ok(())
         }
+    }
+
+    /// Gives what all requests then hold, and the tenant's.
+    fn hold(&self, bytes: u64) -> (u64, u64) {
+        [&self.front.held.bytes, &self.customer.bytes].map(|held| held.fetch_add(bytes, Relaxed) + bytes).into()
+    }
+
+    fn release(&self, bytes: u64) {
+        [&self.front.held.bytes, &self.customer.bytes].iter().for_each(|held| _ = held.fetch_sub(bytes, Relaxed));
+    }
+
+    pub(crate) fn reply_bytes(&self) -> usize {
+        self.front.worker.settings().reply_bytes
     }
 
     pub(crate) fn too_late(&self) -> Error {
@@ -99,9 +126,43 @@ impl Caller {
 impl Drop for Caller {
     fn drop(&mut self) {
         self.front.held.requests.fetch_sub(1, Relaxed);
-        self.front.held.bytes.fetch_sub(self.bytes, Relaxed);
         self.customer.in_flight.fetch_sub(1, Relaxed);
+        self.release(self.bytes);
+        self.connection.end_request(self.deadline);
     }
+}
+
+/// A large part of a reply. It counts as its request's memory until the client has read it.
+struct Unsent(Bytes, Arc<Caller>);
+
+impl Unsent {
+    fn track(bytes: Bytes, caller: &Arc<Caller>) -> Bytes {
+        if bytes.len() <= SMALL_BYTES {
+            return bytes;
+        }
+        caller.hold(bytes.len() as u64);
+        Bytes::from_owner(Self(bytes, caller.clone()))
+    }
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Unsent {
+    fn drop(&mut self) {
+        self.1.release(self.0.len() as u64);
+    }
+}
+
+fn track_reply(response: Response, caller: Option<Arc<Caller>>) -> Response {
+    let size = response.body().size_hint().exact();
+    let Some(caller) = caller.filter(|_| size.is_none_or(|size| size > SMALL_BYTES as u64)) else { return response };
+    let (mut parts, body) = response.into_parts();
+    parts.headers.extend(size.map(|size| (header::CONTENT_LENGTH, size.into())));
+    Response::from_parts(parts, Body::new(body.map_frame(move |it| it.map_data(|data| Unsent::track(data, &caller)))))
 }
 
 #[derive(Clone)]
@@ -123,7 +184,10 @@ impl Service<Request<tonic::body::Body>> for Gate {
         let (Self { front, mut routes }, (mut parts, body)) = (self.clone(), request.into_parts());
         Box::pin(async move {
             let mut response = match admit(&front, &mut parts, Body::new(body)).await {
-                Ok(body) => routes.call(Request::from_parts(parts, body)).await?,
+                Ok(body) => {
+                    let caller = parts.extensions.get().cloned();
+                    track_reply(routes.call(Request::from_parts(parts, body)).await?, caller)
+                }
                 Err(error) => {
                     front
                         .count(schema::rpc_at(parts.uri.path()).map_or("Other", |rpc| rpc.name()), error.reason.name());
@@ -140,6 +204,8 @@ impl Service<Request<tonic::body::Body>> for Gate {
 /// hold nothing of any tenant's, and need no token.
 async fn admit(front: &Arc<Front>, parts: &mut Parts, body: Body) -> Result<Body, Error> {
     let (access, quotas, path) = (&front.access, front.quotas, parts.uri.path());
+    let connection = Connection::of(&parts.extensions).clone();
+    connection.note_request();
     if access.open == OpenTo::ThisMachine
         && !access.has_tokens()
         && let Some(message) = sites::objection(parts)
@@ -157,9 +223,11 @@ async fn admit(front: &Arc<Front>, parts: &mut Parts, body: Body) -> Result<Body
     }
     let arrived = Instant::now();
     let deadline = arrived + timeout(&parts.headers)?.map_or(quotas.time, |asked| asked.min(quotas.time));
-    let (customer, scope) = access.authenticate(&parts.headers).await?;
+    let Grant { customer, scope, supplier, .. } = access.authenticate(&parts.headers).await?;
     let (all, own) = (front.held.requests.fetch_add(1, Relaxed), customer.in_flight.fetch_add(1, Relaxed));
-    let mut caller = Caller { front: front.clone(), customer, scope, arrived, deadline, bytes: 0 };
+    connection.begin_request(deadline);
+    let mut caller =
+        Caller { front: front.clone(), customer, scope, supplier, connection, arrived, deadline, bytes: 0 };
     let bytes = if all >= quotas.requests {
         Err(overloaded(format!("the server already has {} requests", quotas.requests)))
     } else if own >= quotas.tenant_requests {

@@ -19,7 +19,8 @@ use crate::{
     rpcs::with_rpcs,
 };
 
-const LONGEST_MESSAGE: usize = 3000;
+/// What an error's message may take in the metadata. gRPC's own libraries start to drop replies that have 8 KiB in all.
+const MESSAGE_ROOM: usize = 7000;
 
 pub(crate) async fn routes(front: Arc<Front>) -> axum::Router {
     let (reporter, health) = tonic_health::server::health_reporter();
@@ -42,12 +43,23 @@ pub(crate) async fn routes(front: Arc<Front>) -> axum::Router {
 pub(crate) fn status_of(mut error: Error) -> Status {
     let mut details = ErrorDetails::with_error_info(error.reason.name(), "inferry", HashMap::new());
     error.reason.retry_after().inspect(|&time| _ = details.set_retry_info(Some(time)));
-    // It is sent twice over, in headers, of which clients take only a few kilobytes.
-    if error.message.len() > LONGEST_MESSAGE {
-        error.message.truncate(error.message.floor_char_boundary(LONGEST_MESSAGE));
+    if let Some(end) = end_of_what_fits(&error.message) {
+        error.message.truncate(end);
         error.message.push_str("\n...");
     }
     Status::with_error_details(Code::from_i32(error.reason.grpc_code().into()), error.message, details)
+}
+
+/// Where a message must be cut, if anywhere. It is sent percent-encoded, and again in base 64 among the details, which
+/// clients such as grpcio-status refuse unless the two are the same.
+fn end_of_what_fits(message: &str) -> Option<usize> {
+    let mut thirds = 0;
+    let end = message.bytes().position(|byte| {
+        let is_plain = byte.is_ascii_graphic() && !br##""#%<>`?{}"##.contains(&byte);
+        thirds += 4 + if is_plain { 3 } else { 9 };
+        thirds > 3 * MESSAGE_ROOM
+    });
+    end.map(|end| message.floor_char_boundary(end))
 }
 
 /// The error that a server sent as this status. `None` if the status comes from elsewhere, such as the transport.

@@ -2,6 +2,8 @@
 
 mod access;
 mod body;
+mod certificates;
+mod connections;
 mod dashboard;
 mod fleet;
 mod front;
@@ -9,6 +11,7 @@ mod gate;
 mod grpc;
 mod media;
 mod openapi;
+mod otlp;
 mod pages;
 mod rest;
 mod rpcs;
@@ -20,22 +23,28 @@ mod traces;
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, TryStreamExt};
+use axum::{extract::Request, middleware::map_request};
+use futures_util::FutureExt;
 use inferry_store::Database;
 use inferry_worker::{DEFAULT_TENANT, Worker};
 use tonic::transport::server::TcpIncoming;
 
 pub use access::{Scope, new_secret, token_id, token_row};
+pub use certificates::Pem;
+use connections::{Connection, Connections};
 pub use fleet::Fleet;
 use front::Front;
 pub use gate::{DETAIL_HEADER, FORMAT, FORMAT_HEADER, Quotas};
 pub use grpc::error_of;
 pub use media::{listing, refuse_needs};
-pub use tls::{Identity, Tls};
+pub use tls::Tls;
 pub use traces::Traces;
 
 /// How long the requests in flight have to finish once the server is told to stop.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
+
+/// The most connections to the port for probes.
+const PROBE_CONNECTIONS: u32 = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -101,9 +110,10 @@ impl Listener {
             _ if self.address.ip().is_loopback() => access::OpenTo::ThisMachine,
             _ => access::OpenTo::Nobody,
         };
+        parts.quotas.connections = connections::allow_files_for(parts.quotas.connections);
         let front = Front::start(parts, without_tokens).await?;
         if front.fleet.is_none() && !front.access.has_tokens() {
-            front.worker.tenant(DEFAULT_TENANT).await?;
+            front.worker.tenant(DEFAULT_TENANT, false).await?;
         }
         Ok(Server { listener: self, front, tls })
     }
@@ -113,7 +123,12 @@ impl Server {
     /// Also serves the probes and metrics on a port of their own, without TLS, for callers that have no certificate.
     pub fn serve_probes(&self, address: SocketAddr) -> Result<(), Error> {
         let incoming = TcpIncoming::bind(address).map_err(|error| Error::Bind(address, error))?;
-        let routes = pages::routes().with_state(self.front.clone());
+        let note = async |request: Request| {
+            Connection::of(request.extensions()).note_request();
+            request
+        };
+        let routes = pages::routes().layer(map_request(note)).with_state(self.front.clone());
+        let incoming = Connections::start(PROBE_CONNECTIONS).accept(incoming);
         tokio::spawn(tonic::transport::Server::builder().accept_http1(true).serve_with_incoming(routes, incoming));
         Ok(())
     }
@@ -128,6 +143,7 @@ impl Server {
             .with_state(front.clone())
             .merge(grpc::routes(front.clone()).await)
             .fallback(rest::unknown_route);
+        let incoming = front.connections.accept(incoming);
         let (service, stop) = (gate::Gate { front, routes }, stop.shared());
         // Unlike `axum::serve`, tonic's server honours gRPC deadlines and can keep connections alive.
         let server = tonic::transport::Server::builder()
@@ -135,9 +151,7 @@ impl Server {
             .http2_keepalive_interval(Some(Duration::from_secs(60)));
         let serving = match tls {
             Some(tls) => server.serve_with_incoming_shutdown(service, tls.accept(incoming), stop.clone()).left_future(),
-            None => server
-                .serve_with_incoming_shutdown(service, incoming.map_ok(socket::Socket::new), stop.clone())
-                .right_future(),
+            None => server.serve_with_incoming_shutdown(service, incoming, stop.clone()).right_future(),
         };
         tokio::select! {
             result = serving => Ok(result?),

@@ -1,13 +1,18 @@
 //! The media types of REST bodies, and how a message is read and written in each.
 
+use std::io;
+
 use axum::{
     body::Bytes,
     http::{HeaderMap, header},
 };
+use inferry_ir::OutputError;
 use inferry_proto::v1;
 use inferry_worker::{Error, Reason};
 use prost::Message;
 use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{body::SMALL_BYTES, gate::Caller};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Media {
@@ -72,6 +77,51 @@ impl Media {
                 json
             }
         }
+    }
+
+    /// The same, within the request's limits. JSON can take many times the room and time of the message itself.
+    pub(crate) fn encode_reply(
+        self,
+        message: &(impl Message + Serialize),
+        delimited: bool,
+        caller: &Caller,
+    ) -> Result<Vec<u8>, Error> {
+        if message.encoded_len() <= SMALL_BYTES {
+            return Ok(self.encode(message, delimited));
+        }
+        tokio::task::block_in_place(|| {
+            if self == Self::Protobuf {
+                return Ok(self.encode(message, delimited));
+            }
+            let mut json = LimitedWriter { bytes: Vec::new(), caller, failure: None };
+            _ = serde_json::to_writer(&mut json, message);
+            json.bytes.push(b'\n');
+            json.failure.map_or(Ok(json.bytes), Err)
+        })
+    }
+}
+
+struct LimitedWriter<'a> {
+    bytes: Vec<u8>,
+    caller: &'a Caller,
+    failure: Option<Error>,
+}
+
+impl io::Write for LimitedWriter<'_> {
+    fn write(&mut self, more: &[u8]) -> io::Result<usize> {
+        let (before, after, limit) = (self.bytes.len(), self.bytes.len() + more.len(), self.caller.reply_bytes());
+        self.failure = Some(if after > limit {
+            OutputError::TooLarge { limit }.into()
+        } else if before / SMALL_BYTES != after / SMALL_BYTES && self.caller.deadline < tokio::time::Instant::now() {
+            self.caller.too_late()
+        } else {
+            return self.bytes.write(more);
+        });
+        Err(io::ErrorKind::Other.into())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 

@@ -10,6 +10,8 @@ use axum::{
     routing::get,
 };
 
+use inferry_store::Health;
+
 use crate::{front::Front, media::Media, openapi};
 
 static OPENAPI: LazyLock<String> = LazyLock::new(|| format!("{:#}\n", openapi::document()));
@@ -23,12 +25,13 @@ pub(crate) fn routes() -> Router<Arc<Front>> {
 }
 
 async fn readiness(State(front): State<Arc<Front>>) -> impl IntoResponse {
-    if !front.database.ping().await {
-        (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n")
+    let health = front.database.health();
+    if health != Health::Up {
+        (StatusCode::SERVICE_UNAVAILABLE, format!("{health}\n"))
     } else if front.fleet.as_ref().is_some_and(|fleet| !fleet.has_workers()) {
-        (StatusCode::SERVICE_UNAVAILABLE, "no worker answers\n")
+        (StatusCode::SERVICE_UNAVAILABLE, "no worker answers\n".to_owned())
     } else {
-        (StatusCode::OK, "ok\n")
+        (StatusCode::OK, "ok\n".to_owned())
     }
 }
 

@@ -11,7 +11,7 @@ use axum::{
     routing,
 };
 use futures_util::StreamExt;
-use inferry_proto::v1;
+use inferry_proto::v1::{self, compile_batch_response::Outcome};
 use inferry_worker::{Error, Reason};
 use prost::Message;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -61,7 +61,7 @@ async fn get<Q: Rpc<Reply: Message + Serialize> + DeserializeOwned>(
     let (mut parts, _) = request.into_parts();
     let request = fields::<Q>(&mut parts).await;
     let visit = Visit::new(parts.headers, parts.extensions);
-    respond(&visit.headers, front.call(&visit, request).await)
+    respond(&visit, front.call(&visit, request).await)
 }
 
 async fn post<Q>(State(front): Shared, request: Request) -> Response
@@ -69,7 +69,7 @@ where
     Q: Rpc<Reply: Message + Serialize> + Default + DeserializeOwned,
 {
     let (visit, _, body) = open(request).await;
-    respond(&visit.headers, front.call(&visit, message::<Q>(&visit.headers, body)).await)
+    respond(&visit, front.call(&visit, message::<Q>(&visit.headers, body)).await)
 }
 
 async fn compile(State(front): Shared, request: Request) -> Response {
@@ -82,7 +82,7 @@ async fn compile(State(front): Shared, request: Request) -> Response {
         Ok(response) if Media::of_reply(&visit.headers) == Media::Text => {
             listing(response).map_or_else(|error| refuse(&visit.headers, error), IntoResponse::into_response)
         }
-        result => respond(&visit.headers, result),
+        result => respond(&visit, result),
     }
 }
 
@@ -94,7 +94,14 @@ async fn compile_batch(State(front): Shared, request: Request) -> Response {
     };
     let media = Media::of_reply(&visit.headers);
     let content_type = if media == Media::Protobuf { Media::PROTOBUF } else { Media::JSON_LINES };
-    let body = Body::from_stream(results.map(move |result| Ok::<_, Infallible>(media.encode(&result, true))));
+    let encode = move |result: v1::CompileBatchResponse| {
+        let failed = |error: Error| v1::CompileBatchResponse {
+            index: result.index,
+            outcome: Some(Outcome::Error(error.into())),
+        };
+        media.encode_reply(&result, true, &visit.caller).unwrap_or_else(|error| media.encode(&failed(error), true))
+    };
+    let body = Body::from_stream(results.map(encode).map(Ok::<_, Infallible>));
     ([(header::CONTENT_TYPE, content_type)], body).into_response()
 }
 
@@ -106,8 +113,9 @@ pub(crate) async fn wrong_method(headers: HeaderMap) -> Response {
     refuse(&headers, Reason::WrongMethod.because("this route takes another HTTP method; see the Allow header"))
 }
 
-fn respond(headers: &HeaderMap, result: Result<impl Message + Serialize, Error>) -> Response {
-    result.map_or_else(|error| refuse(headers, error), |message| reply(headers, &message))
+fn respond(Visit { headers, caller }: &Visit, result: Result<impl Message + Serialize, Error>) -> Response {
+    let body = result.and_then(|message| reply_media(headers).encode_reply(&message, false, caller));
+    body.map_or_else(|error| refuse(headers, error), |body| reply(headers, body))
 }
 
 /// The query of a request whose body is IR text.
@@ -149,9 +157,12 @@ fn message<M: Message + Default + DeserializeOwned>(headers: &HeaderMap, body: B
     if body.len() <= SMALL_BYTES { media.decode(body) } else { tokio::task::block_in_place(|| media.decode(body)) }
 }
 
-fn reply(headers: &HeaderMap, message: &(impl Message + Serialize)) -> Response {
-    let media = if Media::of_reply(headers) == Media::Protobuf { Media::Protobuf } else { Media::Json };
-    ([(header::CONTENT_TYPE, media.content_type())], media.encode(message, false)).into_response()
+fn reply_media(headers: &HeaderMap) -> Media {
+    if Media::of_reply(headers) == Media::Protobuf { Media::Protobuf } else { Media::Json }
+}
+
+fn reply(headers: &HeaderMap, body: Vec<u8>) -> Response {
+    ([(header::CONTENT_TYPE, reply_media(headers).content_type())], body).into_response()
 }
 
 /// The error in the form that the request's sender understands, gRPC included.
@@ -163,7 +174,7 @@ pub(crate) fn refuse(headers: &HeaderMap, error: Error) -> Response {
     let status = StatusCode::from_u16(reason.http_status()).expect("every reason has a valid status");
     let mut response = match Media::of_reply(headers) {
         Media::Text => (status, format!("{error}\n")).into_response(),
-        Media::Json | Media::Protobuf => (status, reply(headers, &v1::Error::from(error))).into_response(),
+        media => (status, reply(headers, media.encode(&v1::Error::from(error), false))).into_response(),
     };
     let hint = reason.retry_after().map(|time| (header::RETRY_AFTER, time.as_secs().into()));
     let challenge =

@@ -5,10 +5,7 @@ use inferry_worker::{Call, Error};
 use prost::Message;
 use tonic::{Request, Response, Status, transport::Channel};
 
-use crate::{
-    access::{Customer, Scope},
-    front::Front,
-};
+use crate::{access::Scope, front::Front, gate::Caller};
 
 pub(crate) type Client = CompileServiceClient<Channel>;
 
@@ -20,7 +17,7 @@ macro_rules! with_rpcs {
             "FindModules" tenant.find_modules(FindModulesRequest) -> FindModulesResponse, post "/v1/modules/find",
                 |_| Plan::read("");
             "CreateWorld" tenant.create_world(CreateWorldRequest) -> CreateWorldResponse, post "/v1/worlds",
-                |it| Plan::write(&it.parent);
+                |it| Plan::guest(&it.parent);
             "Compile" tenant.compile(CompileRequest) -> CompileResponse, text "/v1/compile",
                 |it| Plan::compiling(Some(it));
             "Query" tenant.query(QueryRequest) -> SearchResponse, post "/v1/query",
@@ -38,11 +35,13 @@ macro_rules! with_rpcs {
             "DiffWorlds" tenant.diff_worlds(DiffWorldsRequest) -> DiffWorldsResponse, get "/v1/worlds/{world}/diff",
                 |it| Plan::read(&it.world);
             "UpdateRef" tenant.update_ref(UpdateRefRequest) -> UpdateRefResponse, post "/v1/refs/update",
-                |it| Plan::write(&it.world);
+                |it| Plan { scope: Scope::Write, ..Plan::read(&it.world) };
             "ListRefs" tenant.list_refs(ListRefsRequest) -> ListRefsResponse, get "/v1/refs",
                 |_| Plan::read("");
             "Purge" tenant.purge(PurgeRequest) -> PurgeResponse, post "/v1/purge",
-                |_| Plan { scope: Scope::Admin, spread: Spread::All(add_purged), near: "" };
+                |_| Plan { scope: Scope::Admin, ..Plan::read("") };
+            "ListSupplied" tenant.list_supplied(ListSuppliedRequest) -> ListSuppliedResponse, get "/v1/supplied",
+                |_| Plan { scope: Scope::Admin, ..Plan::read("") };
             "GetStatistics" tenant.get_statistics(GetStatisticsRequest) -> GetStatisticsResponse, get "/v1/statistics",
                 |_| Plan { spread: Spread::All(add_statistics), ..Plan::read("") };
             "GetOverview" pages.get_overview(GetOverviewRequest) -> GetOverviewResponse, get "/v1/overview",
@@ -81,26 +80,20 @@ impl<'a, Reply> Plan<'a, Reply> {
         Self { scope: Scope::Read, near, spread: Spread::One }
     }
 
-    pub(crate) fn write(near: &'a str) -> Self {
-        Self { scope: Scope::Write, ..Self::read(near) }
+    fn guest(near: &'a str) -> Self {
+        Self { scope: Scope::Guest, ..Self::read(near) }
     }
 
-    /// Files and answers are kept, and other callers get code that was made from them.
+    /// Files and answers add to what is stored.
     fn compiling(request: Option<&'a v1::CompileRequest>) -> Self {
         match request {
             Some(v1::CompileRequest { world, files, .. }) if !files.is_empty() => {
-                Self::write(if world.is_empty() { &files[0].path } else { world })
+                Self::guest(if world.is_empty() { &files[0].path } else { world })
             }
-            Some(request) if !request.answers.is_empty() => Self::write(&request.world),
+            Some(request) if !request.answers.is_empty() => Self::guest(&request.world),
             _ => Self::read(request.map_or("", |request| &request.world)),
         }
     }
-}
-
-fn add_purged(sum: &mut v1::PurgeResponse, other: v1::PurgeResponse) {
-    sum.instances += other.instances;
-    sum.memos += other.memos;
-    sum.worlds += other.worlds;
 }
 
 /// What is about the store is taken from the last to answer, by when all have saved.
@@ -123,7 +116,7 @@ pub(crate) trait Rpc: Message + Clone {
     fn answer(
         self,
         front: &Front,
-        customer: &Customer,
+        caller: &Caller,
         call: Call,
     ) -> impl Future<Output = Result<Self::Reply, Error>> + Send;
 
@@ -134,12 +127,12 @@ pub(crate) trait Rpc: Message + Clone {
 }
 
 macro_rules! owner {
-    (tenant, $front:ident, $customer:ident) => {
-        $front.worker.tenant(&$customer.name).await?
+    (tenant, $front:ident, $caller:ident) => {
+        $front.tenant($caller).await?
     };
-    (pages, $front:ident, $customer:ident) => {{
+    (pages, $front:ident, $caller:ident) => {{
         _ = $front;
-        &$customer.pages
+        &$caller.customer.pages
     }};
 }
 
@@ -154,8 +147,8 @@ macro_rules! rpcs {
                 plan(self)
             }
 
-            async fn answer(self, front: &Front, customer: &Customer, call: Call) -> Result<v1::$reply, Error> {
-                owner!($owner, front, customer).$method(self, call).await
+            async fn answer(self, front: &Front, caller: &Caller, call: Call) -> Result<v1::$reply, Error> {
+                owner!($owner, front, caller).$method(self, call).await
             }
 
             async fn send(mut client: Client, request: Request<Self>) -> Result<Response<v1::$reply>, Status> {

@@ -1,9 +1,12 @@
-//! A connection that offers HTTP/2 no vectored writes. HTTP/2 then copies a message of up to 1 KiB beside its trailers,
+//! An accepted connection, which fails once the server has decided to close it.
+//!
+//! It offers HTTP/2 no vectored writes. HTTP/2 then copies a message of up to 1 KiB beside its trailers,
 //! so a small gRPC reply takes one system call and one packet instead of two. HTTP/1 would copy replies of any size.
 
 use std::{
     io::{self, IoSlice},
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -13,26 +16,32 @@ use tokio::{
 };
 use tonic::transport::server::Connected;
 
+use crate::connections::{Admission, Connection};
+
 pub(crate) struct Socket {
     stream: TcpStream,
+    admission: Admission,
     /// Known from the first bytes, which the server reads before it picks a protocol.
     is_http2: Option<bool>,
 }
 
 impl Socket {
-    pub(crate) fn new(stream: TcpStream) -> Self {
-        Self { stream, is_http2: None }
+    pub(crate) fn new(stream: TcpStream, admission: Admission) -> Self {
+        Self { stream, admission, is_http2: None }
     }
 }
 
 impl Connected for Socket {
-    type ConnectInfo = ();
+    type ConnectInfo = Arc<Connection>;
 
-    fn connect_info(&self) {}
+    fn connect_info(&self) -> Arc<Connection> {
+        self.admission.connection.clone()
+    }
 }
 
 impl AsyncRead for Socket {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, buffer: &mut ReadBuf) -> Poll<io::Result<()>> {
+        self.admission.connection.check_open(context, false)?;
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
         self.is_http2.get_or_insert_with(|| buffer.filled().starts_with(b"PRI "));
         Poll::Ready(Ok(()))
@@ -41,6 +50,7 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.admission.connection.check_open(context, true)?;
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 
@@ -49,6 +59,7 @@ impl AsyncWrite for Socket {
         context: &mut Context,
         parts: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
+        self.admission.connection.check_open(context, true)?;
         Pin::new(&mut self.stream).poll_write_vectored(context, parts)
     }
 

@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashMap,
-    env,
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -12,13 +11,14 @@ use opentelemetry::{
     propagation::Extractor,
     trace::{SpanBuilder, SpanKind, TraceContextExt},
 };
-use opentelemetry_otlp::{
-    ExporterBuildError, OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, SpanExporter,
-};
 use opentelemetry_sdk::{
-    Resource,
     propagation::TraceContextPropagator,
     trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider},
+};
+
+use crate::{
+    Error,
+    otlp::{Exporter, variable},
 };
 
 /// The SDK's 2,048 would not hold one request that asks for all its spans.
@@ -29,32 +29,18 @@ static EXPORTING: AtomicBool = AtomicBool::new(false);
 /// The exporter, if there is one. Without it OpenTelemetry's global tracer does nothing.
 pub struct Traces(Option<SdkTracerProvider>);
 
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 impl Traces {
     /// Exports as the standard `OTEL_*` variables say, if they name an endpoint. Call it inside the runtime.
-    pub fn from_environment() -> Result<Self, ExporterBuildError> {
-        // Left to itself the SDK would export to localhost, and it does not read `OTEL_SDK_DISABLED`.
-        let endpoint = variable(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT).or_else(|| variable(OTEL_EXPORTER_OTLP_ENDPOINT));
-        let disabled = variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true"));
+    pub fn from_environment() -> Result<Self, Error> {
         // Even with no exporter, a caller's trace id reaches the log and the workers.
         global::set_text_map_propagator(TraceContextPropagator::new());
-        if endpoint.is_none() || disabled {
-            return Ok(Self(None));
-        }
-        let name = variable("OTEL_SERVICE_NAME").unwrap_or_else(|| "inferry".to_owned());
+        let Some(exporter) = Exporter::from_environment()? else { return Ok(Self(None)) };
         let mut batches = BatchConfigBuilder::default();
         if variable("OTEL_BSP_MAX_QUEUE_SIZE").is_none() {
             batches = batches.with_max_queue_size(QUEUED_SPANS);
         }
-        let processor =
-            BatchSpanProcessor::builder(SpanExporter::builder().build()?).with_batch_config(batches.build());
-        let provider = SdkTracerProvider::builder()
-            .with_resource(Resource::builder().with_service_name(name).build())
-            .with_span_processor(processor.build())
-            .build();
+        let processor = BatchSpanProcessor::builder(exporter).with_batch_config(batches.build());
+        let provider = SdkTracerProvider::builder().with_span_processor(processor.build()).build();
         global::set_tracer_provider(provider.clone());
         EXPORTING.store(true, Ordering::Relaxed);
         Ok(Self(Some(provider)))

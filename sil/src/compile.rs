@@ -3,7 +3,7 @@
 use std::{fmt::Write, sync::Arc, time::Instant};
 
 use inferry_compiler::Error;
-use inferry_ir::{Digest, Place, Universe, render_error};
+use inferry_ir::{Digest, OutputBudget, OutputError, Place, Universe, render_error};
 
 use crate::{
     Compiled, Entry, Module, Options, Outcome, Refusal, RefusalKind,
@@ -27,16 +27,29 @@ struct Compile<'a> {
     failures: usize,
 }
 
-pub(crate) fn compile(module: &Module, cache: &dyn Fn(Digest) -> Option<Arc<Entry>>, options: Options) -> Outcome {
+pub(crate) fn compile(
+    module: &Module,
+    cache: &dyn Fn(Digest) -> Option<Arc<Entry>>,
+    options: Options,
+    most_bytes: usize,
+) -> Outcome {
     let found: Vec<_> = module.keys.iter().map(|key| key.filter(|_| !options.lists_changes).and_then(cache)).collect();
     let cached: Vec<Option<&Entry>> = found.iter().map(Option::as_deref).collect();
     let (universe, has_work) = (Universe::default(), |index: u32| module.keys[index as usize].is_some());
-    let flattener = Flattener::new(&universe, &module.outline, &cached, &has_work, options);
+    let budget = || OutputBudget::new(most_bytes, options.cancelled);
+    let flattener = Flattener::new(&universe, &module.outline, &cached, &has_work, options, budget());
     let made = vec![None; cached.len()];
     let mut compile = Compile { module, flattener, cached: &cached, made, refusals: Vec::new(), failures: 0 };
     (0..cached.len() as u32).filter(|&index| has_work(index)).for_each(|index| compile.check(index));
     let remaining = if compile.refusals.is_empty() { compile.remaining() } else { Vec::new() };
-    compile.finish(&remaining)
+    compile.finish(&remaining, &budget())
+}
+
+impl From<OutputError> for Refusal {
+    fn from(error: OutputError) -> Self {
+        let kind = if error == OutputError::Cancelled { RefusalKind::Cancelled } else { RefusalKind::Limit };
+        Self { kind, message: error.to_string() }
+    }
 }
 
 impl Compile<'_> {
@@ -68,7 +81,7 @@ impl Compile<'_> {
 
     fn record(&mut self, index: u32, flat: &Flat, with_text: bool) {
         let remarks = flat.remarks.iter().map(|remark| (remark.origin.statement, remark.message.to_owned())).collect();
-        let text = with_text.then(|| self.flattener.print(index, flat));
+        let text = with_text.then(|| self.flattener.print(index, flat)).flatten();
         self.made[index as usize] = Some(Entry { text, shape: flat.shape, remarks });
     }
 
@@ -128,7 +141,8 @@ impl Compile<'_> {
         self.refusals.extend((self.failures <= MOST_ERRORS).then(refusal));
     }
 
-    fn finish(mut self, remaining: &[bool]) -> Outcome {
+    fn finish(mut self, remaining: &[bool], budget: &OutputBudget) -> Outcome {
+        let printed = self.flattener.budget.check(0);
         for index in 0..self.made.len() as u32 {
             if self.module.keys[index as usize].is_some()
                 && self.entry(index).is_none()
@@ -139,7 +153,7 @@ impl Compile<'_> {
         }
         let started = Instant::now();
         let result = match self.refusals.first() {
-            None => Ok(self.assemble(remaining)),
+            None => printed.and_then(|()| self.assemble(remaining, budget)).map_err(Refusal::from),
             Some(first) => {
                 let mut message = self.refusals.iter().map(|it| it.message.as_str()).collect::<Vec<_>>().join("\n\n");
                 if self.failures > MOST_ERRORS {
@@ -154,12 +168,14 @@ impl Compile<'_> {
         Outcome { result, made, statistics, changes }
     }
 
-    fn assemble(&self, remains: &[bool]) -> Compiled {
+    fn assemble(&self, remains: &[bool], budget: &OutputBudget) -> Result<Compiled, OutputError> {
         let outline = &self.module.outline;
         let texts = (0..).zip(&outline.functions).filter(|&(index, _)| remains[index as usize]);
         let size =
             texts.map(|(index, it)| self.entry(index).and_then(|it| it.text.as_deref()).unwrap_or(it.text).len());
-        let mut compiled = Compiled { text: String::with_capacity(size.sum::<usize>() / 8 * 9), remarks: Vec::new() };
+        let size = size.sum::<usize>();
+        budget.check(size)?;
+        let mut compiled = Compiled { text: String::with_capacity(size / 8 * 9), remarks: Vec::new() };
         let Compiled { text: out, remarks } = &mut compiled;
         for item in &outline.items {
             match *item {
@@ -172,7 +188,7 @@ impl Compile<'_> {
                 Item::Function(index) if remains[index as usize] => {
                     let (function, entry) = (&outline.functions[index as usize], self.entry(index));
                     match entry.and_then(|entry| entry.text.as_deref()) {
-                        Some(printed) => print::attach_locations(out, printed, function),
+                        Some(printed) => print::attach_locations(out, printed, function, budget)?,
                         None => *out += function.text,
                     }
                     out.push('\n');
@@ -181,7 +197,7 @@ impl Compile<'_> {
                         remarks.extend(entry.remarks.iter().map(|&(statement, ref reason)| {
                             let at = outline.locate(function, statement, lines.get(statement as usize).unwrap_or(&""));
                             format!(
-                                "{}:{}: a transparent call stays in `{}`: {reason}",
+                                "{:.4096}:{}: a transparent call stays in `{:.4096}`: {reason}",
                                 at.file, at.line, function.name
                             )
                         }));
@@ -190,6 +206,6 @@ impl Compile<'_> {
                 Item::Scope(..) | Item::Function(_) => {}
             }
         }
-        compiled
+        Ok(compiled)
     }
 }

@@ -7,7 +7,7 @@ use inferry_compiler::{
     mandatory::{self, Holds, Reason, Shape},
     print_changes,
 };
-use inferry_ir::{Body, Editor, Term, Universe};
+use inferry_ir::{Body, Editor, OutputBudget, Term, Universe};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -65,6 +65,8 @@ pub(crate) struct Flattener<'a> {
     pub interruption: Option<Interruption>,
     pub statistics: Statistics,
     pub changes: String,
+    /// For all that is printed. Once it is used up, nothing more is.
+    pub budget: OutputBudget<'a>,
     clock: (Phase, Instant),
 }
 
@@ -81,6 +83,7 @@ impl<'a> Flattener<'a> {
         cached: &'a [Option<&'a Entry>],
         has_work: &'a dyn Fn(u32) -> bool,
         options: Options<'a>,
+        budget: OutputBudget<'a>,
     ) -> Self {
         let (templates, states) = (Templates::new(universe, &outline.aliases), vec![State::Unread; cached.len()]);
         let (references, instances, holds, interruption, statistics, changes) = Default::default();
@@ -98,6 +101,7 @@ impl<'a> Flattener<'a> {
             interruption,
             statistics,
             changes,
+            budget,
             clock,
         }
     }
@@ -166,7 +170,8 @@ impl<'a> Flattener<'a> {
             && shape.postponed == 0
         {
             let mut text = String::new();
-            print::attach_locations(&mut text, printed, function);
+            let attached = print::attach_locations(&mut text, printed, function, &self.budget);
+            attached.map_err(|error| self.interrupt(Interruption::Refused(error.into())))?;
             return Ok(Flat { shape: *shape, ..self.read(function, &text)? });
         }
         let written = self.read(function, function.text)?;
@@ -187,9 +192,10 @@ impl<'a> Flattener<'a> {
         Ok(Rc::new(Flat { shape: start.shape, ..whole? }))
     }
 
-    pub fn print(&mut self, index: u32, flat: &Flat) -> String {
+    pub fn print(&mut self, index: u32, flat: &Flat) -> Option<String> {
+        self.budget.spend(flat.body.instructions().iter().map(|it| self.templates.get(it.ty).text.len()).sum()).ok()?;
         let name = self.outline.functions[index as usize].name;
-        self.timed(Phase::Printing, |this| print::print(&this.templates, name, &flat.head, &flat.body))
+        Some(self.timed(Phase::Printing, |this| print::print(&this.templates, name, &flat.head, &flat.body)))
     }
 
     fn interrupt(&mut self, interruption: Interruption) -> Error {
@@ -247,7 +253,7 @@ impl<'a> Flattener<'a> {
             let number = |id: u32| id + start.head.arguments.len() as u32 - 1;
             let (before, edits) = changes.split_at(found);
             let passes = [(Pass::Infer, before.to_vec()), (Pass::MandatoryInline, edits.to_vec())];
-            self.changes += &print_changes(function.name, &passes, "bb", |change| {
+            let text = print_changes(function.name, &passes, "bb", &self.budget, |change| {
                 let mut text = String::new();
                 print::fill(
                     &mut text,
@@ -259,6 +265,10 @@ impl<'a> Flattener<'a> {
                 );
                 text
             });
+            match text {
+                Ok(text) => self.changes += &text,
+                Err(_) => _ = self.budget.spend(usize::MAX),
+            }
         }
     }
 }

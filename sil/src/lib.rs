@@ -144,6 +144,16 @@ impl<'t> Module<'t> {
 
     /// The result is the same whatever `cache` has.
     pub fn compile(&self, cache: &dyn Fn(Digest) -> Option<Arc<Entry>>, options: Options) -> Outcome {
-        compile::compile(self, cache, options)
+        self.compile_within(cache, options, usize::MAX)
+    }
+
+    /// The same, unless the functions that it prints, or the module that they add up to, have more than `most_bytes`.
+    pub fn compile_within(
+        &self,
+        cache: &dyn Fn(Digest) -> Option<Arc<Entry>>,
+        options: Options,
+        most_bytes: usize,
+    ) -> Outcome {
+        compile::compile(self, cache, options, most_bytes)
     }
 }

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use inferry_ir::{Body, Digester, Instruction, Op, Operand};
+use inferry_ir::{Body, Digester, Instruction, Op, Operand, OutputBudget, OutputError};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -139,7 +139,12 @@ fn with_own_ids(text: &str, name: &str) -> String {
 }
 
 /// Appends the printed text of `function`, with the locations that the function has now.
-pub(crate) fn attach_locations(out: &mut String, printed: &str, function: &Function) {
+pub(crate) fn attach_locations(
+    out: &mut String,
+    printed: &str,
+    function: &Function,
+    budget: &OutputBudget,
+) -> Result<(), OutputError> {
     let mut pieces = printed.split(LOCATION);
     *out += pieces.next().unwrap_or_default();
     let mut locations = Vec::new();
@@ -149,5 +154,7 @@ pub(crate) fn attach_locations(out: &mut String, printed: &str, function: &Funct
         }
         let (statement, rest) = piece.split_at(scan::word_end(piece, 0));
         out.extend([statement.parse().ok().and_then(|at: usize| locations.get(at).copied()).unwrap_or_default(), rest]);
+        budget.check(out.len())?;
     }
+    Ok(())
 }

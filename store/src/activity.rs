@@ -4,7 +4,7 @@ use inferry_ir::Digest;
 
 use crate::{
     Database, Packed, Result,
-    connect::on_either,
+    connect::{Purpose, on_either},
     sql::select,
     write::{Insert, Value},
 };
@@ -23,7 +23,7 @@ impl Database {
             rows.iter().map(|it| vec![it.id.into(), Value::Text(it.kind), Value::Integer(it.at), (&it.content).into()]);
         let insert = Insert::new("activity (tenant, id, kind, at, content)", rows)
             .on_conflict("(id, tenant) DO UPDATE SET at = excluded.at, content = excluded.content");
-        self.write(tenant, &[], &[insert]).await
+        self.insert(tenant, insert).await
     }
 
     /// Newest first.
@@ -45,9 +45,8 @@ impl Database {
     pub async fn trim_activity(&self, tenant: &str, kind: &str, before: i64, kept: u32) -> Result<()> {
         let sql = "DELETE FROM activity WHERE tenant = $1 AND kind = $2 AND (at < $3 OR at < (
             SELECT at FROM activity WHERE tenant = $1 AND kind = $2 ORDER BY at DESC LIMIT 1 OFFSET $4))";
-        on_either!(self, pool => {
-            sqlx::query(sql).bind(tenant).bind(kind).bind(before).bind(i64::from(kept)).execute(pool).await?;
-        });
-        Ok(())
+        on_either!(self, Purpose::Write, connection => {
+            sqlx::query(sql).bind(tenant).bind(kind).bind(before).bind(i64::from(kept)).execute(connection).await?;
+        })
     }
 }

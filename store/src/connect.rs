@@ -1,79 +1,143 @@
-//! Opens a database and brings its schema up to date. All that differs between Postgres and SQLite is here.
+//! Opens a database, and runs each query on it within a time limit.
 
-use std::{
-    fs,
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicU8, Ordering},
-    },
-    time::Duration,
-};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use sqlx::{
-    Connection, PgConnection, PgPool, SqlSafeStr, SqlitePool,
+    SqlSafeStr, Transaction,
     migrate::{MigrateError, Migration, MigrationType, Migrator},
-    postgres::{PgConnectOptions, PgPoolOptions},
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+    pool::PoolConnection,
 };
 
-use crate::{Error, Result, SharedStore, sql::SqlStore};
+use crate::{Error, Result, SharedStore, health::Monitor, postgres::Postgres, sql::SqlStore, sqlite::Sqlite};
 
-const MIGRATIONS: &[(&str, &str)] = &[("initial", include_str!("../../migrations/0001_initial.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("initial", include_str!("../../migrations/0001_initial.sql")),
+    ("suppliers", include_str!("../../migrations/0002_suppliers.sql")),
+];
 
-/// How long a query waits for a connection before it fails.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const DEFAULT_QUERY_TIME: Duration = Duration::from_secs(30);
 
-/// Postgres is down if it takes longer than this to answer a ping.
-const PING_PATIENCE: Duration = Duration::from_secs(3);
+/// How long a query waits for a connection, or for SQLite's write lock.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
-#[derive(Clone)]
-pub(crate) enum Pool {
-    /// With a connection for pings alone, so that a busy pool does not pass for a dead server.
-    Postgres(PgPool, PgPool),
-    Sqlite(SqlitePool),
+/// What a query is for, which decides its connection, its transaction and its time limit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    /// A small read that must not queue behind the others, such as a ping.
+    Control,
+    Read,
+    Write,
+    /// A read of all that a tenant has.
+    BulkRead,
+    BulkWrite,
+}
+
+impl Purpose {
+    pub(crate) fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::BulkWrite)
+    }
+
+    pub(crate) fn time_limit(self, usual: Duration) -> Duration {
+        if matches!(self, Self::BulkRead | Self::BulkWrite) { 20 * usual } else { usual }
+    }
+}
+
+/// Control queries have connections of their own, so that a busy pool does not pass for a dead server.
+pub(crate) struct Pools<DB: sqlx::Database> {
+    work: sqlx::Pool<DB>,
+    control: sqlx::Pool<DB>,
+}
+
+impl<DB: sqlx::Database> Pools<DB> {
+    /// `make` is given the number of connections.
+    pub(crate) fn new(make: impl Fn(u32) -> sqlx::Pool<DB>) -> Self {
+        Self { work: make(9), control: make(2) }
+    }
+
+    /// With `begin`, the connection is in the transaction which that SQL starts.
+    pub(crate) async fn lend(&self, purpose: Purpose, begin: Option<impl SqlSafeStr>) -> Result<Lent<DB>> {
+        let pool = if purpose == Purpose::Control { &self.control } else { &self.work };
+        Ok(match begin {
+            Some(begin) => Lent::InTransaction(pool.begin_with(begin).await?),
+            None => Lent::Plain(pool.acquire().await?),
+        })
+    }
+
+    async fn close(&self) {
+        tokio::join!(self.work.close(), self.control.close());
+    }
+}
+
+/// A connection from a pool. Dropping it rolls back its transaction, if it has one.
+pub(crate) enum Lent<DB: sqlx::Database> {
+    Plain(PoolConnection<DB>),
+    InTransaction(Transaction<'static, DB>),
+}
+
+impl<DB: sqlx::Database> Lent<DB> {
+    pub(crate) fn connection(&mut self) -> &mut DB::Connection {
+        match self {
+            Self::Plain(connection) => connection,
+            Self::InTransaction(transaction) => transaction,
+        }
+    }
+
+    pub(crate) async fn commit(self) -> Result<()> {
+        match self {
+            Self::Plain(_) => Ok(()),
+            Self::InTransaction(transaction) => Ok(transaction.commit().await?),
+        }
+    }
+}
+
+pub(crate) enum Backend {
+    Postgres(Postgres),
+    Sqlite(Sqlite),
 }
 
 /// The database of all tenants. It is cheap to clone.
 #[derive(Clone)]
 pub struct Database {
-    pub(crate) pool: Pool,
-    health: Arc<Health>,
+    pub(crate) backend: Arc<Backend>,
+    pub(crate) monitor: Arc<Monitor>,
+    query_time: Duration,
 }
 
-#[derive(Default)]
-struct Health {
-    is_down: AtomicBool,
-    /// For how many more good pings any connection in the pool may be one that an outage has cut.
-    doubt: AtomicU8,
-}
-
-/// Compiles `$work` once for each kind of database, which keeps it typed where sqlx's `Any` driver would not.
+/// Evaluates `$work` with a connection, and gives a `Result` of its value. A write is one transaction. `$work` is
+/// compiled once for each kind of database, which keeps it typed where sqlx's `Any` driver would not.
 macro_rules! on_either {
-    ($database:expr, $name:ident => $work:expr) => {
-        match &$database.pool {
-            _ if !$database.is_up() => return Err($crate::Error::Down),
-            $crate::connect::Pool::Postgres($name, _) => $work,
-            $crate::connect::Pool::Sqlite($name) => $work,
-        }
-    };
+    ($database:expr, $purpose:expr, $connection:ident => $work:expr) => {{
+        let (database, purpose): (&$crate::Database, $crate::connect::Purpose) = (&$database, $purpose);
+        let query = async {
+            match &*database.backend {
+                $crate::connect::Backend::Postgres(it) => $crate::connect::on_either!(@on it, purpose, $connection, $work),
+                $crate::connect::Backend::Sqlite(it) => $crate::connect::on_either!(@on it, purpose, $connection, $work),
+            }
+        };
+        database.run(purpose, Box::pin(query)).await
+    }};
+    (@on $backend:ident, $purpose:ident, $connection:ident, $work:expr) => {{
+        let mut lent = $backend.lend($purpose).await?;
+        let $connection = lent.connection();
+        let value = $work;
+        lent.commit().await.map(|()| value)
+    }};
 }
 pub(crate) use on_either;
 
 impl Database {
     /// Opens `postgres://...` or `sqlite://PATH`. Any number of processes may do so at once.
-    pub async fn open(url: &str) -> Result<Self> {
-        let health = Arc::<Health>::default();
-        let pool = match url.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => open_postgres(url.parse()?, health.clone()).await,
-            Some(("sqlite", path)) if !path.is_empty() => open_sqlite(Path::new(path)).await.map(Pool::Sqlite),
-            _ => Err(Error::Scheme),
+    pub async fn open(url: &str, query_time: Duration) -> Result<Self> {
+        let backend = match url.split_once("://") {
+            Some(("postgres" | "postgresql", rest)) => Postgres::open(rest, query_time).await.map(Backend::Postgres),
+            Some(("sqlite", path)) if !path.is_empty() => Sqlite::open(Path::new(path)).await.map(Backend::Sqlite),
+            _ => Err(Error::Url("a database URL is postgres://... or sqlite://PATH")),
         };
-        match pool {
+        match backend {
             Err(Error::Migration(MigrateError::VersionMissing(found))) => {
                 Err(Error::NewerSchema { found, known: MIGRATIONS.len() })
             }
-            pool => Ok(Self { pool: pool?, health }),
+            backend => Ok(Self { backend: Arc::new(backend?), monitor: Arc::default(), query_time }),
         }
     }
 
@@ -85,76 +149,34 @@ impl Database {
         SqlStore { database: self.clone(), tenant: tenant.to_owned() }
     }
 
-    /// Finds out whether the database answers. From a failed ping to the next good one, all else fails at once.
-    pub async fn ping(&self) -> bool {
-        if let Pool::Postgres(_, pool) = &self.pool {
-            let ping = tokio::time::timeout(PING_PATIENCE, async { pool.acquire().await?.ping().await });
-            let (is_down, doubt) = (!matches!(ping.await, Ok(Ok(()))), &self.health.doubt);
-            doubt.store(
-                if is_down { u8::MAX } else { doubt.load(Ordering::Relaxed).saturating_sub(1) },
-                Ordering::Relaxed,
-            );
-            self.health.is_down.store(is_down, Ordering::Relaxed);
-        }
-        self.is_up()
-    }
-
-    pub fn is_up(&self) -> bool {
-        !self.health.is_down.load(Ordering::Relaxed)
+    /// Gives the query up at its time limit, or as soon as the database is found to be down.
+    pub(crate) async fn run<T>(&self, purpose: Purpose, query: impl Future<Output = Result<T>>) -> Result<T> {
+        let limit = purpose.time_limit(self.query_time);
+        let result = tokio::select! {
+            biased;
+            () = self.monitor.until_down() => Err(Error::Down),
+            result = query => result,
+            // Postgres has the same limit. It gets the first chance, because it also stops the work.
+            () = tokio::time::sleep(limit + Duration::from_secs(1)) => Err(Error::TimedOut(limit)),
+        };
+        result.inspect_err(|error| self.monitor.note_failure(purpose, error))
     }
 
     /// Waits for the connections to close. Nothing may be asked afterwards.
     pub async fn close(&self) {
-        match &self.pool {
-            Pool::Postgres(pool, pings) => _ = tokio::join!(pool.close(), pings.close()),
-            Pool::Sqlite(pool) => pool.close().await,
+        match &*self.backend {
+            Backend::Postgres(postgres) => postgres.route().pools.close().await,
+            Backend::Sqlite(sqlite) => sqlite.pools.close().await,
         }
     }
 }
 
-fn migrator() -> Migrator {
+/// It takes no lock, so the caller must hold one.
+pub(crate) fn migrator() -> Migrator {
     let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, sql))| {
         Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
     });
-    Migrator::with_migrations(migrations.collect())
-}
-
-async fn open_postgres(options: PgConnectOptions, health: Arc<Health>) -> Result<Pool> {
-    // A pool would retry until it timed out, and not say why. The migrator takes an advisory lock.
-    let mut connection = PgConnection::connect_with(&options).await?;
-    migrator().run(&mut connection).await?;
-    connection.close().await?;
-    // A connection that was just in use is trusted, which halves the round trips of a lookup.
-    let pool = PgPoolOptions::new().acquire_timeout(PATIENCE).min_connections(2).test_before_acquire(false);
-    let pool = pool.before_acquire(move |connection, state| {
-        let is_doubted = health.doubt.load(Ordering::Relaxed) > 0;
-        Box::pin(async move {
-            if is_doubted || state.idle_for > Duration::from_secs(1) {
-                connection.ping().await?;
-            }
-            Ok(true)
-        })
-    });
-    let pings = PgPoolOptions::new().max_connections(1).acquire_timeout(PING_PATIENCE / 2);
-    Ok(Pool::Postgres(pool.connect_with(options.clone()).await?, pings.connect_lazy_with(options)))
-}
-
-async fn open_sqlite(path: &Path) -> Result<SqlitePool> {
-    if let Some(folder) = path.parent() {
-        fs::create_dir_all(folder)?;
-    }
-    // Neither the switch to WAL nor sqlx's migrator waits for another process that does the same.
-    let lock = fs::File::create(path.with_added_extension("lock"))?;
-    let _lock =
-        tokio::task::spawn_blocking(move || lock.lock().map(|()| lock)).await.map_err(std::io::Error::from)??;
-    let options = SqliteConnectOptions::new()
-        .filename(path)
-        .create_if_missing(true)
-        .journal_mode(SqliteJournalMode::Wal)
-        .synchronous(SqliteSynchronous::Full)
-        .busy_timeout(PATIENCE);
-    let pool = SqlitePoolOptions::new().acquire_timeout(PATIENCE).test_before_acquire(false);
-    let pool = pool.connect_with(options).await?;
-    migrator().run(&pool).await?;
-    Ok(pool)
+    let mut migrator = Migrator::with_migrations(migrations.collect());
+    migrator.set_locking(false);
+    migrator
 }

@@ -16,6 +16,14 @@ impl Store for Discard {
         Ok(())
     }
 
+    async fn size_of_new_part(&self, _: &Upload) -> Result<u64> {
+        Ok(0)
+    }
+
+    async fn size_of_uploads(&self) -> Result<u64> {
+        Ok(0)
+    }
+
     async fn find_modules(&self, _: &[Digest]) -> Result<Vec<(Digest, Digest)>> {
         Ok(Vec::new())
     }
@@ -104,7 +112,15 @@ impl Store for Discard {
         Ok(Removed::default())
     }
 
-    async fn purge(&self, _: Selection) -> Result<Removed> {
+    async fn purge(&self, _: &Selection) -> Result<Removed> {
         Ok(Removed::default())
+    }
+
+    async fn generation(&self) -> Result<u64> {
+        Ok(0)
+    }
+
+    async fn supplied(&self, _: &str, _: Digest, _: u32) -> Result<Vec<Supplied>> {
+        Ok(Vec::new())
     }
 }

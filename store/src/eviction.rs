@@ -15,18 +15,20 @@ use crate::{
     write::for_lists,
 };
 
-/// Each table, with its column of content if it has one.
+/// Each table, with its column of content if it has one. Those of uploads come first.
 const TABLES: [(&str, Option<&str>); 9] = [
     ("modules", Some("content")),
     ("worlds", None),
     ("refs", None),
+    ("hints", None),
     ("code_instances", Some("code")),
     ("memos", Some("content")),
-    ("hints", None),
     ("instance_reads", Some("reads")),
     ("instance_worlds", None),
     ("removals", None),
 ];
+
+const UPLOAD_TABLES: usize = 4;
 
 /// How many instances, and how many memos, one eviction looks at.
 const MOST_AT_ONCE: i64 = 20_000;
@@ -93,22 +95,34 @@ pub(crate) fn instance_removal(ids: &[Digest], cause: Removal) -> Vec<String> {
 }
 
 impl SqlStore {
-    pub(crate) async fn measure(&self) -> Result<Usage> {
-        let parts = TABLES.iter().enumerate().map(|(index, (table, content))| {
+    /// The number of rows in each table, and the size of them all.
+    async fn measure_tables(&self, tables: &[(&str, Option<&str>)]) -> Result<(Vec<u64>, u64)> {
+        let parts = tables.iter().enumerate().map(|(index, (table, content))| {
             let bytes = content.map_or("0".to_owned(), |column| format!("COALESCE(SUM(LENGTH({column})), 0)"));
             format!("SELECT COUNT(*), CAST({bytes} AS BIGINT), {index} FROM {table} WHERE tenant = $1")
         });
         let sql = parts.collect::<Vec<_>>().join(" UNION ALL ") + " ORDER BY 3";
-        let rows: Vec<(i64, i64, i32)> = select!(self, AssertSqlSafe(sql));
-        let [modules, worlds, refs, instances, memos] = std::array::from_fn(|index| rows[index].0 as u64);
+        let rows: Vec<(i64, i64, i32)> = select!(BulkRead: self, AssertSqlSafe(sql));
         let bytes = rows.iter().map(|&(count, bytes, _)| count as u64 * ROW_BYTES + bytes as u64).sum();
+        Ok((rows.iter().map(|row| row.0 as u64).collect(), bytes))
+    }
+
+    pub(crate) async fn measure_uploads(&self) -> Result<u64> {
+        Ok(self.measure_tables(&TABLES[..UPLOAD_TABLES]).await?.1)
+    }
+
+    pub(crate) async fn measure(&self) -> Result<Usage> {
+        let (counts, bytes) = self.measure_tables(&TABLES).await?;
+        let [modules, worlds, refs, _, instances, memos] = std::array::from_fn(|index| counts[index]);
         Ok(Usage { bytes, modules, worlds, refs, instances, memos })
     }
 
     pub(crate) async fn evict_oldest(&self, eviction: Eviction) -> Result<Removed> {
         let (mut used_by, mut victims) = (milliseconds(eviction.used_by), Vec::new());
-        for (kind, sql) in [(Kind::Instance, OLDEST_INSTANCES), (Kind::Memo, OLDEST_MEMOS)] {
-            let rows: Vec<(String, i64, i64)> = select!(self, sql, ROW_BYTES as i64, used_by, MOST_AT_ONCE);
+        let kinds: &[_] =
+            if eviction.only_worlds { &[] } else { &[(Kind::Instance, OLDEST_INSTANCES), (Kind::Memo, OLDEST_MEMOS)] };
+        for &(kind, sql) in kinds {
+            let rows: Vec<(String, i64, i64)> = select!(BulkRead: self, sql, ROW_BYTES as i64, used_by, MOST_AT_ONCE);
             // Nothing may go ahead of the older rows that were left unread.
             if rows.len() as i64 == MOST_AT_ONCE {
                 used_by = rows.iter().map(|row| row.1).max().unwrap_or(used_by);
@@ -145,8 +159,9 @@ impl SqlStore {
             i64::MAX / 2,
             eviction.records
         ));
-        self.write(&statements, &[]).await?;
-        Ok(Removed { instances: instances.len() as u64, memos: memos.len() as u64, worlds: worlds.len() as u64 })
+        self.write_in_bulk(&statements).await?;
+        let [instances, memos, worlds] = [instances, memos, worlds].map(|ids| ids.len() as u64);
+        Ok(Removed { instances, memos, worlds, hints: 0 })
     }
 
     /// The worlds that no ref needs. Each counts as used when a descendant last was, and a module's size goes to the
@@ -154,7 +169,7 @@ impl SqlStore {
     async fn unnamed_worlds(&self, keep: Digest) -> Result<Vec<Victim>> {
         const NAMED: i64 = i64::MAX;
         type Row = (String, Option<String>, String, i64, i64, i64, i64);
-        let rows: Vec<Row> = select!(self, WORLDS);
+        let rows: Vec<Row> = select!(BulkRead: self, WORLDS);
         let (mut inherited, mut worlds) = (HashMap::<&str, i64>::new(), Vec::new());
         for (hex, parent, module, age, used_at, size, refs) in &rows {
             let id = digest(hex)?;
@@ -175,22 +190,5 @@ impl SqlStore {
             world.bytes += if credited.insert(*module) { **size as u64 + ROW_BYTES } else { 0 };
         }
         Ok(worlds.into_iter().map(|it| it.0).filter(|world| world.used_at != NAMED).collect())
-    }
-
-    pub(crate) async fn purge_selected(&self, selection: Selection) -> Result<Removed> {
-        let (sql, selected) = match selection {
-            Selection::Context(context) => {
-                ("SELECT id FROM code_instances WHERE tenant = $1 AND context = $2", context)
-            }
-            Selection::World(world) => (
-                "SELECT i.id FROM instance_worlds w CROSS JOIN code_instances i
-                 WHERE w.tenant = $1 AND w.world = $2 AND i.tenant = $1 AND i.id = w.instance",
-                world,
-            ),
-        };
-        let rows: Vec<(String,)> = select!(self, sql, selected.to_string());
-        let ids = rows.iter().map(|(id,)| digest(id)).collect::<Result<Vec<_>>>()?;
-        self.write(&instance_removal(&ids, Removal::Purged), &[]).await?;
-        Ok(Removed { instances: ids.len() as u64, ..Removed::default() })
     }
 }

@@ -4,11 +4,12 @@
 use inferry_ir::Digest;
 
 use crate::{
-    Result,
+    Error, Result,
+    connect::Purpose,
     eviction::instance_removal,
     rows::*,
     sql::{SqlStore, digest, now, select, select_among},
-    write::{Insert, Value, for_lists},
+    write::{Change, Insert, Lock, Value, for_lists},
 };
 
 const KNOWN: &str = "
@@ -77,9 +78,10 @@ impl SqlStore {
             .extend(for_lists("DELETE FROM memos WHERE tenant = $1 AND memo_key IN ({list})", &findings.damaged_memos));
         let saved_at = now();
         let now = Value::Integer(saved_at);
-        let memos = findings.memos.iter();
-        let memos =
-            memos.map(|(key, content)| vec![(*key).into(), content.into(), content.seal(*key).into(), now, now]);
+        let memos = findings.memos.iter().map(|MemoRow { key, content, provenance }| {
+            let [token, subject] = [&provenance.token, &provenance.subject].map(|text| Value::Text(text));
+            vec![(*key).into(), content.into(), content.seal(*key).into(), now, now, token, subject]
+        });
         let instances = findings.instances.iter().map(|row| {
             let InstanceRow { id, key, specialization, first_world, ref compiler, ref code } = *row;
             let digests = [id, key.digest, key.method_instance, key.context, specialization, first_world];
@@ -96,7 +98,7 @@ impl SqlStore {
             digests.into_iter().chain([first_age.into(), age.into()]).collect()
         });
         let inserts = [
-            Insert::new("memos (tenant, memo_key, content, seal, saved_at, used_at)", memos),
+            Insert::new("memos (tenant, memo_key, content, seal, saved_at, used_at, token, subject)", memos),
             Insert::new(
                 "code_instances (tenant, id, cache_key, method_instance, context, specialization, first_world, compiler,
                  code, saved_at, used_at)",
@@ -108,6 +110,14 @@ impl SqlStore {
                 validities,
             ),
         ];
-        self.write(&removals, &inserts).await
+        let vetoes = &[format!(
+            "SELECT 'purged' WHERE COALESCE((SELECT generation FROM generations WHERE tenant = $1), 0) <> {}",
+            findings.generation
+        )];
+        let change = Change { lock: Some(Lock::Shared), statements: &removals, inserts: &inserts, vetoes };
+        match self.database.apply(&self.tenant, Purpose::Write, change).await {
+            Err(Error::Vetoed(_)) => Ok(()),
+            result => result,
+        }
     }
 }

@@ -7,32 +7,46 @@ mod activity;
 mod connect;
 mod discard;
 mod eviction;
+mod health;
 mod instances;
+mod postgres;
+mod purge;
 mod rows;
 mod sql;
+mod sqlite;
 mod tokens;
+mod uploads;
 mod write;
 
-use std::{sync::Arc, time::SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use async_trait::async_trait;
 use inferry_ir::Digest;
 
 pub use activity::ActivityRow;
-pub use connect::Database;
+pub use connect::{DEFAULT_QUERY_TIME, Database};
 pub use discard::Discard;
+pub use health::Health;
 pub use rows::*;
 pub use sql::now;
+pub use sqlite::make_private;
 pub use tokens::TokenRow;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("a database URL is postgres://... or sqlite://PATH")]
-    Scheme,
+    #[error("{0}")]
+    Url(&'static str),
     #[error(transparent)]
     Database(sqlx::Error),
     #[error("it does not answer")]
     Down,
+    #[error("it is read-only; if it is a standby, add the primary to the hosts in the URL")]
+    ReadOnly,
+    #[error("a query took longer than {} s", .0.as_secs())]
+    TimedOut(Duration),
     #[error("its schema has version {found}, and this Inferry knows only up to version {known}; upgrade Inferry")]
     NewerSchema { found: i64, known: usize },
     #[error(transparent)]
@@ -44,6 +58,11 @@ pub enum Error {
     /// Either a write names something that has been collected, or a collection met something that was just named.
     #[error("a row refers to one that is not there")]
     Dangling,
+    /// With the key under which it does.
+    #[error("a hint already names another module")]
+    HintTaken(Digest),
+    #[error("a write was rolled back because of {0}")]
+    Vetoed(String),
 }
 
 impl From<sqlx::Error> for Error {
@@ -58,8 +77,14 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// One tenant's view of the database.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// It also counts as a use of the worlds, and mends the modules.
+    /// It also counts as a use of the worlds, and mends the modules. A hint keeps its first module and supplier.
     async fn upload(&self, upload: &Upload) -> Result<()>;
+
+    /// The size of those of its rows that are not yet stored.
+    async fn size_of_new_part(&self, upload: &Upload) -> Result<u64>;
+
+    /// The size of all modules, hints, worlds and refs.
+    async fn size_of_uploads(&self) -> Result<u64>;
 
     /// Each of `keys` that is the digest of an undamaged module or of its hint, with the module's digest.
     async fn find_modules(&self, keys: &[Digest]) -> Result<Vec<(Digest, Digest)>>;
@@ -122,7 +147,14 @@ pub trait Store: Send + Sync {
     /// One call may stop short of what was asked. It has done all that it can when it removes nothing.
     async fn evict(&self, eviction: Eviction) -> Result<Removed>;
 
-    async fn purge(&self, selection: Selection) -> Result<Removed>;
+    /// It also moves the generation on.
+    async fn purge(&self, selection: &Selection) -> Result<Removed>;
+
+    /// How many purges there have been.
+    async fn generation(&self) -> Result<u64>;
+
+    /// The hints and answers that a token supplied, or that any did if it is empty, in the order of their ids.
+    async fn supplied(&self, token: &str, after: Digest, limit: u32) -> Result<Vec<Supplied>>;
 }
 
 pub type SharedStore = Arc<dyn Store>;

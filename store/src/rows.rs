@@ -40,11 +40,6 @@ impl Packed {
     }
 }
 
-/// What the rows with these contents count towards the cap.
-fn size_of_rows<'a>(contents: impl Iterator<Item = &'a Packed>, other_rows: usize) -> u64 {
-    contents.map(|content| content.size() as u64 + ROW_BYTES).sum::<u64>() + other_rows as u64 * ROW_BYTES
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WorldRow {
     pub id: Digest,
@@ -53,18 +48,53 @@ pub struct WorldRow {
     pub age: u32,
 }
 
+/// Where a hint or an answer came from. It is empty for a memo that the server worked out by itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Provenance {
+    /// The token's id.
+    pub token: String,
+    /// For people: the hint, or the question that was answered.
+    pub subject: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct HintRow {
+    /// The digest of the hint, and of its token if no other may find it.
+    pub key: Digest,
+    /// The digest of the hint alone. Neither key may already name another module.
+    pub shared_key: Digest,
+    pub module: Digest,
+    pub provenance: Provenance,
+}
+
+/// A hint or an answer, as an operator sees it.
+#[derive(Debug)]
+pub struct Supplied {
+    pub id: Digest,
+    pub provenance: Provenance,
+    pub saved_at: i64,
+    /// What it names, if it is a hint.
+    pub module: Option<Digest>,
+}
+
 /// What one request adds to the tree of worlds. Every module and parent that it names is in it or in the store.
 #[derive(Debug, Default)]
 pub struct Upload {
     pub modules: Vec<(Digest, Packed)>,
-    /// The digest of a hint, and its module. It replaces an earlier meaning of the hint.
-    pub hints: Vec<(Digest, Digest)>,
+    pub hints: Vec<HintRow>,
     pub worlds: Vec<WorldRow>,
 }
 
 impl Upload {
+    /// The key of each row, and what the row counts towards the cap.
+    pub(crate) fn rows(&self) -> impl Iterator<Item = (Digest, u64)> {
+        let modules = self.modules.iter().map(|(digest, content)| (*digest, content.size() as u64 + ROW_BYTES));
+        let others = self.hints.iter().map(|it| it.key).chain(self.worlds.iter().map(|it| it.id));
+        modules.chain(others.map(|key| (key, ROW_BYTES)))
+    }
+
     pub fn size(&self) -> u64 {
-        size_of_rows(self.modules.iter().map(|it| &it.1), self.hints.len() + self.worlds.len())
+        self.rows().map(|(_, bytes)| bytes).sum()
     }
 }
 
@@ -116,14 +146,23 @@ pub(crate) fn validity_seal(instance: Digest, world: Digest, first_age: u32) -> 
     Digester::new("validity").digest(instance).digest(world).number(first_age.into()).finish()
 }
 
+/// Its key covers all that it depends on, as the id of a need does for its answer.
+#[derive(Debug)]
+pub struct MemoRow {
+    pub key: Digest,
+    pub content: Packed,
+    pub provenance: Provenance,
+}
+
 /// What compilation found. All of it can be found again, so it is saved in batches, behind the replies.
 #[derive(Debug, Default)]
 pub struct Findings {
+    /// The tenant's generation when they were found. If a purge has moved it on, none of them is saved.
+    pub generation: u64,
     /// The damaged rows are removed before the rest is saved.
     pub damaged_memos: Vec<Digest>,
     pub damaged_instances: Vec<Digest>,
-    /// Each under a key that covers all that it depends on, as the id of a need does for its answer.
-    pub memos: Vec<(Digest, Packed)>,
+    pub memos: Vec<MemoRow>,
     pub instances: Vec<InstanceRow>,
     /// Each is of one of `instances`.
     pub reads: Vec<ReadsRow>,
@@ -132,8 +171,9 @@ pub struct Findings {
 
 impl Findings {
     pub fn size(&self) -> u64 {
-        let contents = self.memos.iter().map(|it| &it.1).chain(self.instances.iter().map(|it| &it.code));
-        size_of_rows(contents.chain(self.reads.iter().map(|it| &it.reads)), self.validities.len())
+        let contents = self.memos.iter().map(|it| &it.content).chain(self.instances.iter().map(|it| &it.code));
+        let sizes = contents.chain(self.reads.iter().map(|it| &it.reads)).map(|it| it.size() as u64 + ROW_BYTES);
+        sizes.sum::<u64>() + self.validities.len() as u64 * ROW_BYTES
     }
 }
 
@@ -195,6 +235,8 @@ pub struct Eviction {
     pub used_by: SystemTime,
     /// A world stays if it or a descendant was used later than this, too. So does one that a ref needs.
     pub worlds_used_by: SystemTime,
+    /// Whether all instances and memos stay.
+    pub only_worlds: bool,
     /// A world that stays in any case.
     pub keep: Digest,
     /// How many removals stay on record.
@@ -202,11 +244,19 @@ pub struct Eviction {
     pub cause: Removal,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Selection {
     Context(Digest),
     /// The instances that are known to hold in it.
     World(Digest),
+    /// The hints and answers that the token with this id supplied.
+    Token(String),
+    /// By its key.
+    Hint(Digest),
+    /// By the id of its need.
+    Answer(Digest),
+    /// Only the generation moves on.
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -214,6 +264,7 @@ pub struct Removed {
     pub instances: u64,
     pub memos: u64,
     pub worlds: u64,
+    pub hints: u64,
 }
 
 impl std::ops::AddAssign for Removed {
@@ -221,6 +272,7 @@ impl std::ops::AddAssign for Removed {
         self.instances += other.instances;
         self.memos += other.memos;
         self.worlds += other.worlds;
+        self.hints += other.hints;
     }
 }
 

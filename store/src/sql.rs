@@ -7,9 +7,9 @@ use inferry_ir::Digest;
 
 use crate::{
     Error, Result, Store,
-    connect::{Database, on_either},
+    connect::{Database, Purpose, on_either},
     rows::*,
-    write::{Insert, Value, for_lists},
+    write::{Change, for_lists},
 };
 
 /// The ids of the world `$2` and its ancestors, as far as `$3` steps. A subquery makes each step one probe of the
@@ -76,13 +76,14 @@ pub(crate) struct SqlStore {
     pub(crate) tenant: String,
 }
 
-/// Fetches all rows of a query, binding the tenant and then the arguments.
+/// Fetches all rows of a query, binding the tenant and then the arguments. It may start with a [`Purpose`].
 macro_rules! select {
-    ($store:expr, $sql:expr $(, $argument:expr)*) => {
-        $crate::connect::on_either!($store.database, pool => {
-            sqlx::query_as($sql).bind(&$store.tenant)$(.bind($argument))*.fetch_all(pool).await?
-        })
+    ($purpose:ident: $store:expr, $sql:expr $(, $argument:expr)*) => {
+        $crate::connect::on_either!($store.database, $crate::connect::Purpose::$purpose, connection => {
+            sqlx::query_as($sql).bind(&$store.tenant)$(.bind($argument))*.fetch_all(connection).await?
+        })?
     };
+    ($($rest:tt)*) => { $crate::sql::select!(Read: $($rest)*) };
 }
 pub(crate) use select;
 
@@ -121,32 +122,27 @@ fn instance_key(key: &str, method_instance: &str, context: &str) -> Result<Insta
 }
 
 impl SqlStore {
-    pub(crate) async fn write(&self, statements: &[String], inserts: &[Insert<'_>]) -> Result<()> {
-        self.database.write(&self.tenant, statements, inserts).await
+    async fn write(&self, statements: &[String]) -> Result<()> {
+        self.database.apply(&self.tenant, Purpose::Write, Change { statements, ..Change::default() }).await
+    }
+
+    pub(crate) async fn write_in_bulk(&self, statements: &[String]) -> Result<()> {
+        self.database.apply(&self.tenant, Purpose::BulkWrite, Change { statements, ..Change::default() }).await
     }
 }
 
 #[async_trait]
 impl Store for SqlStore {
     async fn upload(&self, upload: &Upload) -> Result<()> {
-        let modules = upload.modules.iter().map(|(digest, content)| vec![(*digest).into(), content.into()]);
-        let hints = upload.hints.iter().map(|&(hint, module)| vec![hint.into(), module.into()]);
-        let now = Value::Integer(now());
-        let worlds = upload.worlds.iter().map(|&WorldRow { id, parent, module, age }| {
-            vec![id.into(), Value::Reference((age > 1).then_some(parent)), module.into(), age.into(), now]
-        });
-        let inserts = [
-            Insert::new("modules (tenant, digest, content)", modules).on_conflict(
-                "(digest, tenant) DO UPDATE SET content = excluded.content, damaged = 0 WHERE modules.damaged = 1",
-            ),
-            Insert::new("hints (tenant, hint, module)", hints)
-                .on_conflict("(hint, tenant) DO UPDATE SET module = excluded.module"),
-            Insert::new("worlds (tenant, id, parent, module, age, used_at)", worlds).on_conflict(
-                "(id, tenant) DO UPDATE
-                 SET used_at = excluded.used_at, parent = excluded.parent, module = excluded.module, age = excluded.age",
-            ),
-        ];
-        self.write(&[], &inserts).await
+        self.save_upload(upload).await
+    }
+
+    async fn size_of_new_part(&self, upload: &Upload) -> Result<u64> {
+        self.measure_new_part(upload).await
+    }
+
+    async fn size_of_uploads(&self) -> Result<u64> {
+        self.measure_uploads().await
     }
 
     async fn find_modules(&self, keys: &[Digest]) -> Result<Vec<(Digest, Digest)>> {
@@ -162,7 +158,7 @@ impl Store for SqlStore {
 
     async fn mark_damaged(&self, module: Digest) -> Result<()> {
         let sql = "UPDATE modules SET damaged = 1 WHERE tenant = $1 AND digest IN ({list})";
-        self.write(&for_lists(sql, &[module]), &[]).await
+        self.write(&for_lists(sql, &[module])).await
     }
 
     async fn lineage(&self, world: Digest, limit: u32) -> Result<Vec<WorldRow>> {
@@ -198,10 +194,10 @@ impl Store for SqlStore {
             (Some(_), None) => "DELETE FROM refs WHERE tenant = $1 AND name = $2 AND world = $3",
             (Some(_), Some(_)) => "UPDATE refs SET world = $4 WHERE tenant = $1 AND name = $2 AND world = $3",
         };
-        on_either!(self.database, pool => {
+        on_either!(self.database, Purpose::Write, connection => {
             let query = sqlx::query(sql).bind(&self.tenant).bind(name);
             let query = old.into_iter().chain(new).fold(query, |query, world| query.bind(world.to_string()));
-            Ok(query.execute(pool).await?.rows_affected() == 1)
+            query.execute(connection).await?.rows_affected() == 1
         })
     }
 
@@ -268,7 +264,10 @@ impl Store for SqlStore {
     }
 
     async fn keys_since(&self, time: SystemTime, limit: u32) -> Result<Vec<Digest>> {
-        let rows: Vec<(String,)> = select!(self, KEYS_SINCE, milliseconds(time), i64::from(limit));
+        let rows: Vec<(String,)> = match milliseconds(time) {
+            0 => select!(BulkRead: self, KEYS_SINCE, 0_i64, i64::from(limit)),
+            since => select!(self, KEYS_SINCE, since, i64::from(limit)),
+        };
         rows.iter().map(|(key,)| digest(key)).collect()
     }
 
@@ -281,7 +280,7 @@ impl Store for SqlStore {
         let statements = tables.into_iter().flat_map(|(table, key, ids)| {
             for_lists(&format!("UPDATE {table} SET used_at = {} WHERE tenant = $1 AND {key} IN ({{list}})", now()), ids)
         });
-        self.write(&statements.collect::<Vec<_>>(), &[]).await
+        self.write(&statements.collect::<Vec<_>>()).await
     }
 
     async fn usage(&self) -> Result<Usage> {
@@ -289,7 +288,7 @@ impl Store for SqlStore {
     }
 
     async fn contexts(&self) -> Result<Vec<(Digest, u64)>> {
-        let rows: Vec<(String, i64)> = select!(self, CONTEXTS);
+        let rows: Vec<(String, i64)> = select!(BulkRead: self, CONTEXTS);
         rows.iter().map(|(context, count)| Ok((digest(context)?, *count as u64))).collect()
     }
 
@@ -297,7 +296,15 @@ impl Store for SqlStore {
         self.evict_oldest(eviction).await
     }
 
-    async fn purge(&self, selection: Selection) -> Result<Removed> {
+    async fn purge(&self, selection: &Selection) -> Result<Removed> {
         self.purge_selected(selection).await
+    }
+
+    async fn generation(&self) -> Result<u64> {
+        self.fetch_generation().await
+    }
+
+    async fn supplied(&self, token: &str, after: Digest, limit: u32) -> Result<Vec<Supplied>> {
+        self.fetch_supplied(token, after, limit).await
     }
 }

@@ -4,7 +4,7 @@ use inferry_ir::Digest;
 
 use crate::{
     Database, Result,
-    connect::on_either,
+    connect::{Purpose, on_either},
     sql::digest,
     write::{Insert, Value},
 };
@@ -16,6 +16,7 @@ pub struct TokenRow {
     pub scope: String,
     pub label: String,
     pub created_at: i64,
+    pub expires_at: Option<i64>,
     pub revoked: bool,
 }
 
@@ -27,25 +28,27 @@ impl Database {
             Value::Text(&token.scope),
             Value::Text(&token.label),
             Value::Integer(token.created_at),
+            Value::OptionalInteger(token.expires_at),
         ];
-        let insert = Insert::new("tokens (tenant, digest, scope, label, created_at)", [row].into_iter());
-        self.write(&token.tenant, &[], &[insert]).await
+        let insert = Insert::new("tokens (tenant, digest, scope, label, created_at, expires_at)", [row].into_iter());
+        self.insert(&token.tenant, insert).await
     }
 
     /// Of all tenants, oldest first.
     pub async fn tokens(&self) -> Result<Vec<TokenRow>> {
-        let sql = "SELECT digest, tenant, scope, label, created_at, revoked FROM tokens ORDER BY created_at";
-        let rows: Vec<(String, String, String, String, i64, i64)> =
-            on_either!(self, pool => sqlx::query_as(sql).fetch_all(pool).await?);
-        let token = |(hex, tenant, scope, label, created_at, revoked): (String, _, _, _, _, i64)| {
-            Ok(TokenRow { digest: digest(&hex)?, tenant, scope, label, created_at, revoked: revoked != 0 })
+        let sql =
+            "SELECT digest, tenant, scope, label, created_at, expires_at, revoked FROM tokens ORDER BY created_at";
+        type Row = (String, String, String, String, i64, Option<i64>, i64);
+        let rows: Vec<Row> =
+            on_either!(self, Purpose::Control, connection => sqlx::query_as(sql).fetch_all(connection).await?)?;
+        let token = |(hex, tenant, scope, label, created_at, expires_at, revoked): Row| {
+            Ok(TokenRow { digest: digest(&hex)?, tenant, scope, label, created_at, expires_at, revoked: revoked != 0 })
         };
         rows.into_iter().map(token).collect()
     }
 
     pub async fn revoke_token(&self, token: Digest) -> Result<()> {
         let sql = "UPDATE tokens SET revoked = 1 WHERE digest = $1";
-        on_either!(self, pool => _ = sqlx::query(sql).bind(token.to_string()).execute(pool).await?);
-        Ok(())
+        on_either!(self, Purpose::Write, it => _ = sqlx::query(sql).bind(token.to_string()).execute(it).await?)
     }
 }

@@ -4,12 +4,12 @@ use inferry_ir::Digest;
 use sqlx::{AssertSqlSafe, QueryBuilder};
 
 use crate::{
-    Packed, Result,
-    connect::{Database, on_either},
+    Error, Packed, Result,
+    connect::{Backend, Database, Purpose, on_either},
 };
 
 /// Keeps a statement well under SQLite's 32,766 bound values.
-const ROWS_PER_STATEMENT: usize = 1000;
+pub(crate) const ROWS_PER_STATEMENT: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Value<'a> {
@@ -19,6 +19,7 @@ pub(crate) enum Value<'a> {
     Text(&'a str),
     Bytes(&'a [u8]),
     Integer(i64),
+    OptionalInteger(Option<i64>),
 }
 
 impl From<Digest> for Value<'_> {
@@ -70,14 +71,44 @@ pub(crate) fn for_lists(sql: &str, digests: &[Digest]) -> Vec<String> {
     digests.chunks(ROWS_PER_STATEMENT).map(|share| sql.replace("{list}", &list(share))).collect()
 }
 
+/// A tenant's lock, which lasts to the end of the transaction. A purge excludes the saving of findings.
+#[derive(Clone, Copy)]
+pub(crate) enum Lock {
+    Shared,
+    Exclusive,
+}
+
+/// One transaction, in the order of these fields. The one parameter of all its SQL is the tenant.
+#[derive(Default)]
+pub(crate) struct Change<'a> {
+    pub(crate) lock: Option<Lock>,
+    pub(crate) statements: &'a [String],
+    pub(crate) inserts: &'a [Insert<'a>],
+    /// Queries of one column of text. If any gives a row, nothing is changed, and the error has that text.
+    pub(crate) vetoes: &'a [String],
+}
+
 impl Database {
-    /// Runs `statements`, whose one parameter is the tenant, and then `inserts`.
-    pub(crate) async fn write(&self, tenant: &str, statements: &[String], inserts: &[Insert<'_>]) -> Result<()> {
-        on_either!(self, pool => {
-            let mut transaction = pool.begin().await?;
-            for statement in statements {
-                let query = sqlx::query(AssertSqlSafe(statement.as_str())).bind(tenant);
-                query.persistent(false).execute(&mut *transaction).await?;
+    /// SQLite needs none, since it has one writer at a time.
+    pub(crate) fn lock_statement(&self, lock: Lock) -> Option<&'static str> {
+        matches!(*self.backend, Backend::Postgres(_)).then_some(match lock {
+            Lock::Shared => "SELECT pg_advisory_xact_lock_shared(hashtext($1), 1)",
+            Lock::Exclusive => "SELECT pg_advisory_xact_lock(hashtext($1), 1)",
+        })
+    }
+
+    pub(crate) async fn insert(&self, tenant: &str, insert: Insert<'_>) -> Result<()> {
+        self.apply(tenant, Purpose::Write, Change { inserts: &[insert], ..Change::default() }).await
+    }
+
+    pub(crate) async fn apply(&self, tenant: &str, purpose: Purpose, change: Change<'_>) -> Result<()> {
+        let Change { lock, statements, inserts, vetoes } = change;
+        let lock = lock.and_then(|lock| self.lock_statement(lock));
+        let statements: Vec<&str> = lock.into_iter().chain(statements.iter().map(String::as_str)).collect();
+        on_either!(self, purpose, connection => {
+            for &statement in &statements {
+                let query = sqlx::query(AssertSqlSafe(statement)).bind(tenant);
+                query.persistent(false).execute(&mut *connection).await?;
             }
             for Insert { target, conflict, rows } in inserts {
                 for rows in rows.chunks(ROWS_PER_STATEMENT) {
@@ -91,14 +122,20 @@ impl Database {
                                 Value::Text(text) => bound.push_bind(text),
                                 Value::Bytes(bytes) => bound.push_bind(bytes),
                                 Value::Integer(integer) => bound.push_bind(integer),
+                                Value::OptionalInteger(integer) => bound.push_bind(integer),
                             };
                         }
                     });
                     query.push(" ON CONFLICT ").push(conflict);
-                    query.build().persistent(false).execute(&mut *transaction).await?;
+                    query.build().persistent(false).execute(&mut *connection).await?;
                 }
             }
-            Ok(transaction.commit().await?)
+            for veto in vetoes {
+                let query = sqlx::query_scalar(AssertSqlSafe(veto.as_str())).bind(tenant).persistent(false);
+                if let Some(row) = query.fetch_all(&mut *connection).await?.pop() {
+                    return Err(Error::Vetoed(row));
+                }
+            }
         })
     }
 }

@@ -12,12 +12,12 @@ use std::{
 };
 
 use inferry_compiler::{Pass, Statistics, World};
-use inferry_ir::Node;
+use inferry_ir::{Node, abridge};
 use inferry_proto::v1;
 use opentelemetry::{Context, KeyValue, trace::TraceContextExt};
 use parking_lot::Mutex;
 
-use crate::{engine::Engine, metrics::Source, spans};
+use crate::{Supplier, engine::Engine, metrics::Source, spans};
 
 /// How many requested instances get a span of their own, unless all are asked for.
 const OWN_SPANS: usize = 32;
@@ -37,6 +37,7 @@ pub struct Call {
     /// Whether each pass on each instance, callees included, gets a span.
     pub detailed: bool,
     pub progress: Option<Arc<Progress>>,
+    pub supplier: Supplier,
 }
 
 /// In entries of the request.
@@ -175,7 +176,7 @@ impl Account {
                 passes: pass_figures(&statistics),
                 slowest: statistics.slowest(RECORDED_COSTS).iter().map(cost).collect(),
                 seconds,
-                error,
+                error: abridge(&error),
                 ..Default::default()
             };
             describe(&engine, &mut record);
@@ -187,7 +188,7 @@ impl Account {
                 let (Node::Method { signature, .. }, location) = (&universe[key], &world.method(key)?.location) else {
                     return None;
                 };
-                let (file, line) = (location.file.to_string(), location.line);
+                let (file, line) = (abridge(&location.file), location.line);
                 Some(v1::MethodCost { method: compiler.call_name(*signature), file, line, seconds })
             });
             (record, methods.collect())

@@ -2,7 +2,7 @@
 //!
 //! A request's own answers come first. The first answer to each need is also shared, for requests that have none. A
 //! shared generated body is only a guess at what another process would generate, so a result lists the bodies that it
-//! assumed, and a client that runs the code confirms them.
+//! assumed, and a client that runs the code confirms them. A guest's answers are never shared.
 
 use std::sync::{
     Arc,
@@ -10,21 +10,21 @@ use std::sync::{
 };
 
 use inferry_compiler::{self as compiler, Answer, AnswerContent, Answers, Assumption, Need, World};
-use inferry_ir::{Digest, Digester, MethodHead, Node, Term};
+use inferry_ir::{Digest, Digester, MethodHead, Node, OutputBudget, Term};
 use inferry_proto::{
     TermList, TermWriter, read_flags,
     v1::{self, answer::Answer as Form},
 };
-use inferry_store::Packed;
+use inferry_store::{MemoRow, Packed};
 use parking_lot::{Mutex, RwLock};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Reason,
+    Reason, Supplier,
     engine::Engine,
     error::{Result, parse_digest},
-    session::{Failure, Session},
+    session::{Failure, Session, counted},
 };
 
 /// By the id of the need. The first answer stays.
@@ -52,7 +52,14 @@ pub(crate) struct RequestAnswers {
     /// The request's own, by the id of the need. Each is read when its question comes up.
     offered: FxHashMap<Digest, v1::Answer>,
     read: Mutex<FxHashMap<Digest, Result<Answer>>>,
+    /// What the store has for those of them that have no shared answer in memory.
+    stored: FxHashMap<Digest, Packed>,
+    supplier: Supplier,
+    /// Whether one of them may become the shared answer.
+    may_share: bool,
     own_bodies_only: bool,
+    /// Whether the shared answers may have been purged, so that none may be used.
+    is_isolated: bool,
     /// Whether one that was read is not the shared one.
     diverges: AtomicBool,
 }
@@ -66,7 +73,7 @@ impl Answers for RequestAnswers {
     }
 
     fn are_shared(&self) -> bool {
-        self.offered.is_empty() && !self.own_bodies_only
+        self.offered.is_empty() && !self.own_bodies_only && !self.is_isolated
     }
 }
 
@@ -97,10 +104,13 @@ impl Session {
         }
     }
 
-    pub(crate) fn ask(&self, need: Need) -> Result<v1::Need> {
-        let mut terms = TermWriter::new(self.engine.universe(), &*self.world);
-        let question = terms.write(need.question).map_err(|error| Reason::Internal.because(error))?;
-        Ok(v1::Need { id: need.id.to_string(), terms: terms.finish(), question })
+    pub(crate) fn ask(&self, needs: &[Need], budget: &OutputBudget) -> Result<Vec<v1::Need>> {
+        let ask = |need: &Need| {
+            let mut terms = TermWriter::new(self.engine.universe(), &*self.world);
+            let question = terms.write(need.question).map_err(|error| Reason::Internal.because(error))?;
+            counted(budget, v1::Need { id: need.id.to_string(), terms: terms.finish(), question })
+        };
+        needs.iter().map(ask).collect()
     }
 }
 
@@ -109,11 +119,24 @@ impl RequestAnswers {
         engine: Arc<Engine>,
         world: Arc<World>,
         answers: Vec<v1::Answer>,
+        supplier: Supplier,
         own_bodies_only: bool,
     ) -> Result<Self> {
         let by_id = |answer: v1::Answer| Ok((parse_digest(&answer.id, "a need's id")?, answer));
-        let offered = answers.into_iter().map(by_id).collect::<Result<_>>()?;
-        Ok(Self { engine, world, offered, read: Mutex::default(), own_bodies_only, diverges: false.into() })
+        let offered: FxHashMap<_, _> = answers.into_iter().map(by_id).collect::<Result<_>>()?;
+        let (read, is_isolated) = (Mutex::default(), engine.has_lost_lease.load(Ordering::Relaxed));
+        // An earlier answer in the store stays the first. It is fetched now, since the compiler must not wait for it.
+        let unknown: Vec<_> =
+            offered.keys().copied().filter(|&id| !is_isolated && engine.answers.get(id).is_none()).collect();
+        let stored = engine.memos(&unknown).inspect_err(|error| engine.ledger.report(error));
+        let may_share = stored.is_ok() && !is_isolated && !supplier.is_guest;
+        let (stored, diverges) = (stored.into_iter().flatten().collect(), false.into());
+        Ok(Self { engine, world, offered, read, stored, supplier, may_share, own_bodies_only, is_isolated, diverges })
+    }
+
+    /// Whether the request may have no result whose answers it has not seen to be its own.
+    pub(crate) fn is_isolated(&self) -> bool {
+        self.is_isolated
     }
 
     /// Whether the results so far may differ from those of a request with no answers of its own. Such a result must
@@ -134,7 +157,8 @@ impl RequestAnswers {
     }
 
     fn takes_shared(&self, need: Need) -> bool {
-        !(self.own_bodies_only && matches!(self.engine.universe()[need.question], Node::Instance { .. }))
+        !self.is_isolated
+            && !(self.own_bodies_only && matches!(self.engine.universe()[need.question], Node::Instance { .. }))
     }
 
     fn own(&self, need: Need) -> Option<Result<Answer>> {
@@ -145,34 +169,50 @@ impl RequestAnswers {
     /// Returns whether the need has an answer now. It may ask the store.
     fn look_up(&self, need: Need) -> Result<bool> {
         if self.own(need).transpose()?.is_none() && self.takes_shared(need) {
-            match self.stored_answer(need) {
-                Ok(answer) => _ = answer.map(|answer| self.engine.answers.offer(need.id, &answer)),
+            match self.engine.memos(&[need.id]) {
+                Ok(stored) => stored.iter().for_each(|(_, packed)| self.adopt(need, packed)),
                 Err(error) => self.engine.ledger.report(&error),
             }
         }
         Ok(self.get(need).is_some())
     }
 
-    /// `None` also if the answer names a type that this world lacks.
-    fn stored_answer(&self, need: Need) -> Result<Option<Answer>> {
-        let Some((_, packed)) = self.engine.ledger.memos(&[need.id])?.pop() else { return Ok(None) };
-        let bytes = packed.unpack()?;
-        self.engine.absorb(bytes.len());
-        Ok(v1::Answer::decode(&*bytes).ok().and_then(|mut wire| self.read_answer(need.question, &mut wire).ok()))
+    /// Makes a stored answer the shared one in memory, unless it names a type that this world lacks.
+    fn adopt(&self, need: Need, packed: &Packed) {
+        let wire = packed.unpack().ok().and_then(|bytes| v1::Answer::decode(&*bytes).ok());
+        if let Some(mut wire) = wire
+            && let Ok(answer) = self.read_answer(need.question, &mut wire)
+        {
+            self.engine.absorb(wire.encoded_len());
+            self.engine.answers.offer(need.id, &answer);
+        }
     }
 
-    /// Reads one of the request's answers, and shares it if it is the first.
+    /// Reads one of the request's answers, and shares it if it is the first and may be.
     fn accept(&self, need: Need, mut wire: v1::Answer) -> Result<Answer> {
         let invalid = |error| Reason::InvalidAnswer.because(format!("the answer to need {}: {error}", need.id));
         let answer = self.read_answer(need.question, &mut wire).map_err(invalid)?;
-        match self.engine.answers.offer(need.id, &answer) {
+        self.stored.get(&need.id).into_iter().for_each(|packed| self.adopt(need, packed));
+        let (engine, is_private) = (&self.engine, !self.may_share);
+        let shared = if is_private {
+            engine.answers.get(need.id).map(|it| it.digest())
+        } else {
+            engine.answers.offer(need.id, &answer)
+        };
+        match shared {
             Some(shared) if shared == answer.digest() => {}
-            Some(_) => self.diverges.store(true, Ordering::Relaxed),
-            None => {
-                self.engine.absorb(wire.encoded_len());
-                let ledger = &self.engine.ledger;
-                ledger.defer(move |findings| findings.memos.push((need.id, Packed::new(&wire.encode_to_vec()))));
+            None if !is_private => {
+                engine.absorb(wire.encoded_len());
+                let provenance = self.supplier.provenance(engine.universe().display(need.question));
+                engine.defer(move |findings| {
+                    findings.memos.push(MemoRow {
+                        key: need.id,
+                        content: Packed::new(&wire.encode_to_vec()),
+                        provenance,
+                    });
+                });
             }
+            _ => self.diverges.store(true, Ordering::Relaxed),
         }
         Ok(answer)
     }

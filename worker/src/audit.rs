@@ -55,7 +55,7 @@ impl Session {
         let answers = self.answers.clone();
         let (session, wanted) =
             (Self { engine, world, context, account, answers, fetched, files, ..*self }, wanted.clone());
-        self.engine.ledger.defer(move |_| session.audit(&wanted, &served));
+        self.engine.defer(move |_| session.audit(&wanted, &served));
     }
 
     fn audit(&self, wanted: &MethodInstance, served: &Placed) {

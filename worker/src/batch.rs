@@ -15,12 +15,15 @@ use std::{
 };
 
 use futures_util::{Stream, StreamExt, stream};
+use inferry_ir::OutputBudget;
 use inferry_proto::v1::{self, compile_batch_response::Outcome};
 use parking_lot::Mutex;
+use tokio::task::JoinSet;
 
 use crate::{
     Call, Error, Tenant,
     error::Result,
+    pool::wait,
     session::{self, Item, Session},
 };
 
@@ -35,7 +38,7 @@ struct Batch {
     tenant: Tenant,
     session: Session,
     length: usize,
-    waiting: Mutex<vec::IntoIter<Item>>,
+    waiting: tokio::sync::Mutex<vec::IntoIter<Item>>,
     /// Whether any is waiting. The stream must not wait for the lock, which is held while the store is asked.
     is_unfinished: AtomicBool,
     done: Mutex<Vec<v1::CompileBatchResponse>>,
@@ -52,7 +55,7 @@ impl Tenant {
         let (session, items) = self.on_pool(|engine, _| engine.open_batch(request, call)).await?;
         // The other threads let other requests have their turn.
         let threads = self.shared.settings.cores().min(items.len()).max(1);
-        let (length, waiting) = (items.len(), Mutex::new(items.into_iter()));
+        let (length, waiting) = (items.len(), items.into_iter().into());
         let batch = Arc::new(Batch {
             tenant: self.clone(),
             session,
@@ -79,7 +82,8 @@ impl Tenant {
 impl Batch {
     /// The next signature, and its index.
     fn take(&self) -> Option<(u32, Item)> {
-        let mut waiting = self.waiting.lock();
+        let lock = || wait(async { Ok::<_, Error>(self.waiting.lock().await) });
+        let mut waiting = self.waiting.try_lock().or_else(|_| lock()).ok()?;
         let index = self.length - waiting.len();
         self.is_unfinished.store(waiting.len() > 1, Ordering::Relaxed);
         if index.is_multiple_of(FETCHED_TOGETHER) {
@@ -90,29 +94,37 @@ impl Batch {
         Some((index as u32, waiting.next()?))
     }
 
+    /// It is a task of its own. Otherwise a turn that got a thread while its reader was stalled would hold it unused.
     async fn turn(self: Arc<Self>) {
+        let mut task = JoinSet::new();
         let tenant = self.tenant.clone();
-        let work = tenant.on_pool(move |_, cancelled| {
-            let started = Instant::now();
-            while started.elapsed() < TURN && !cancelled.load(Ordering::Relaxed) {
-                let Some((index, item)) = self.take() else { break };
-                let result = catch_unwind(AssertUnwindSafe(|| self.compile(item, cancelled)));
-                let result = result.unwrap_or_else(|_| Err(Error::panicked()));
-                let outcome = result.map_or_else(|error| Outcome::Error(error.into()), Outcome::Response);
-                self.done.lock().push(v1::CompileBatchResponse { index, outcome: Some(outcome) });
-            }
+        let work = move |_: &Arc<_>, budget: &OutputBudget| {
+            self.work(budget.cancelled);
             Ok(())
-        });
-        _ = work.await;
+        };
+        task.spawn(async move { tenant.on_pool(work).await });
+        task.join_next().await;
     }
 
-    fn compile(&self, item: Item, cancelled: &AtomicBool) -> Result<v1::CompileResponse> {
+    fn work(&self, cancelled: &AtomicBool) {
+        let started = Instant::now();
+        while started.elapsed() < TURN && !cancelled.load(Ordering::Relaxed) {
+            let Some((index, item)) = self.take() else { break };
+            let budget = OutputBudget::new(self.session.engine.settings.reply_bytes, cancelled);
+            let result = catch_unwind(AssertUnwindSafe(|| self.compile(item, &budget)));
+            let result = result.unwrap_or_else(|_| Err(Error::panicked()));
+            let outcome = result.map_or_else(|error| Outcome::Error(error.into()), Outcome::Response);
+            self.done.lock().push(v1::CompileBatchResponse { index, outcome: Some(outcome) });
+        }
+    }
+
+    fn compile(&self, item: Item, budget: &OutputBudget) -> Result<v1::CompileResponse> {
         let (tenant, (item, target)) = (&self.tenant, item?);
         let key = tenant.keyed("batch").digest(item).finish();
         if let Some(response) = tenant.remembered(key) {
             return Ok(response);
         }
-        let response = self.session.compile(&[target], cancelled)?;
+        let response = self.session.compile(&[target], budget)?;
         tenant.remember(key, &response);
         tenant.note_uses(&response);
         Ok(response)

@@ -3,13 +3,15 @@
 use std::sync::LazyLock;
 
 use inferry_compiler::{Assumption, Compiled, Compiler, MethodInstance, Read, VERSION, World};
-use inferry_ir::{Body, Digest, Digester, Flags, Instruction, Node, Operand, Origin, StaticParameter, Term, Universe};
+use inferry_ir::{
+    Body, Digest, Digester, Flags, Instruction, Node, Operand, Origin, OutputBudget, StaticParameter, Term, Universe,
+};
 use inferry_proto::{TermList, TermWriter, read_flags, v1};
 use inferry_store::{InstanceKey, Packed};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use crate::{Reason, error::Result, ledger::abridged};
+use crate::{Reason, error::Result, ledger::abridged, session::counted};
 
 /// The version of the stored forms, which docs/storage.md describes.
 const FORMAT: u64 = 1;
@@ -87,6 +89,7 @@ impl CodeInstance {
         first_age: u32,
         output: v1::Output,
         cache: v1::CacheOutcome,
+        budget: &OutputBudget,
     ) -> Result<v1::Instance> {
         let universe = compiler.universe();
         let mut instance = v1::Instance {
@@ -97,21 +100,24 @@ impl CodeInstance {
             last_age: world.age(),
             ..Default::default()
         };
+        budget.spend(instance.encoded_len())?;
         if matches!(output, v1::Output::Unspecified | v1::Output::Text) {
-            instance.text = self.print(universe, world);
+            instance.text = self.print(universe, world, budget)?;
         } else {
             let body = self.body.as_ref().filter(|_| output == v1::Output::Code);
-            let code = self.write(TermWriter::new(universe, world), body);
-            let mut code = code.map_err(|error| Reason::Internal.because(error))?;
+            let mut terms = TermWriter::new(universe, world);
+            let code = self.write(&mut terms, body).map_err(|error| Reason::Internal.because(error))?;
+            let mut code = v1::Code { terms: terms.finish(), ..code };
             for (wire, assumption) in code.assumptions.iter_mut().zip(&self.assumptions) {
                 wire.need = compiler.need(world, assumption.question).id.to_string();
             }
-            instance.code = Some(code);
+            instance.code = Some(counted(budget, code)?);
         }
         Ok(instance)
     }
 
-    fn write(&self, mut terms: TermWriter, body: Option<&Body>) -> Converted<v1::Code> {
+    /// The caller fills in the terms.
+    fn write(&self, terms: &mut TermWriter, body: Option<&Body>) -> Converted<v1::Code> {
         let mut static_parameters = Vec::new();
         for &parameter in &self.static_parameters {
             static_parameters.push(match parameter {
@@ -146,7 +152,7 @@ impl CodeInstance {
                     })
                 })
                 .collect::<Converted<_>>()?,
-            terms: terms.finish(),
+            terms: Vec::new(),
         })
     }
 
@@ -177,8 +183,11 @@ impl CodeInstance {
         Ok(instance.identified(universe))
     }
 
-    pub(crate) fn pack(&self, universe: &Universe) -> Converted<Packed> {
-        Ok(Packed::new(&self.write(TermWriter::portable(universe), self.body.as_ref())?.encode_to_vec()))
+    /// `None` if it has no wire form, or one that could not be read back and so would pass for damage.
+    pub(crate) fn pack(&self, universe: &Universe) -> Option<Packed> {
+        let mut terms = TermWriter::portable(universe);
+        let code = self.write(&mut terms, self.body.as_ref()).ok().filter(|_| terms.is_readable())?;
+        Some(Packed::new(&v1::Code { terms: terms.finish(), ..code }.encode_to_vec()))
     }
 
     /// The instance must hold in `world`. What does not come back with its id is refused, so the store cannot change

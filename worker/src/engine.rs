@@ -3,16 +3,18 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicUsize, Ordering},
+    atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use inferry_compiler::{Compiler, Handle};
 use inferry_ir::{Digest, Universe};
 use moka::{policy::EvictionPolicy, sync::Cache};
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 
 use crate::{
-    Settings, answers::SharedAnswers, audit::Audit, code::CodeInstance, instances::Placed, ledger::Ledger, sil,
-    stored::Prefetched, worlds::Linked,
+    Settings, answers::SharedAnswers, audit::Audit, code::CodeInstance, error::Result, flights::Flights,
+    instances::Placed, ledger::Ledger, sil, stored::Prefetched, worlds::Linked,
 };
 
 /// A world shares most of its memory with its parent, so worlds are counted rather than weighed.
@@ -22,6 +24,12 @@ pub(crate) struct Engine {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) audit: Arc<Audit>,
     pub(crate) settings: Settings,
+    /// The tenant's generation in the store. All that the engine holds is from this one.
+    pub(crate) generation: u64,
+    /// Whether the process cannot tell if that is still the latest.
+    pub(crate) has_lost_lease: AtomicBool,
+    /// Whether another has taken its place.
+    pub(crate) is_retired: AtomicBool,
     pub(crate) compiler: Compiler,
     pub(crate) worlds: Cache<Digest, Arc<Linked>>,
     /// By world and instance key.
@@ -30,10 +38,13 @@ pub(crate) struct Engine {
     pub(crate) compiled: Cache<(Digest, Handle), Arc<CodeInstance>>,
     /// By world.
     pub(crate) prefetched: Cache<Digest, Arc<Prefetched>>,
+    pub(crate) prefetching: Flights<Result<Arc<Prefetched>>>,
     /// Functions of SIL, by their keys.
     pub(crate) functions: Cache<Digest, Arc<inferry_sil::Entry>>,
     pub(crate) answers: SharedAnswers,
-    /// The encoded size of the modules and answers that were taken in, which the compiler does not count.
+    /// Those that have been reported and queued for removal.
+    pub(crate) damaged_memos: Mutex<FxHashSet<Digest>>,
+    /// Roughly what the modules and answers that were taken in hold, which the compiler does not count.
     absorbed: AtomicUsize,
 }
 
@@ -48,12 +59,16 @@ where
 }
 
 impl Engine {
-    pub(crate) fn new(ledger: Arc<Ledger>, audit: Arc<Audit>, settings: Settings) -> Self {
+    pub(crate) fn new(ledger: Arc<Ledger>, audit: Arc<Audit>, settings: Settings, generation: u64) -> Self {
         let share = settings.eighth_of_memory() / 4;
         Self {
             ledger,
             audit,
             settings,
+            generation,
+            has_lost_lease: false.into(),
+            is_retired: false.into(),
+            prefetching: Flights::new(),
             compiler: Compiler::new(settings.limits),
             worlds: Cache::builder().eviction_policy(EvictionPolicy::lru()).max_capacity(MAX_WORLDS).build(),
             instances: weighed_cache(share, |placed: &Placed| placed.instance.size()),
@@ -61,6 +76,7 @@ impl Engine {
             prefetched: weighed_cache(share, Prefetched::size),
             functions: weighed_cache(share, sil::size_of_entry),
             answers: SharedAnswers::default(),
+            damaged_memos: Mutex::default(),
             absorbed: AtomicUsize::new(0),
         }
     }

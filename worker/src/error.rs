@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use inferry_ir::Digest;
+use inferry_ir::{Digest, OutputError};
 use inferry_proto::v1;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -14,11 +14,15 @@ pub struct Error {
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
+/// In bytes.
+const LONGEST_MESSAGE: usize = 256 << 10;
+
 // gRPC status codes.
 const CANCELLED: u8 = 1;
 const INVALID_ARGUMENT: u8 = 3;
 const DEADLINE_EXCEEDED: u8 = 4;
 const NOT_FOUND: u8 = 5;
+const ALREADY_EXISTS: u8 = 6;
 const PERMISSION_DENIED: u8 = 7;
 const RESOURCE_EXHAUSTED: u8 = 8;
 const FAILED_PRECONDITION: u8 = 9;
@@ -58,6 +62,7 @@ reasons! {
     NoMethod = "NO_METHOD", NOT_FOUND, 404;
     WrongMethod = "WRONG_METHOD", UNIMPLEMENTED, 405;
     RefMoved = "REF_MOVED", ABORTED, 409;
+    HintTaken = "HINT_TAKEN", ALREADY_EXISTS, 409;
     BodyTooLarge = "BODY_TOO_LARGE", RESOURCE_EXHAUSTED, 413;
     UnsupportedMediaType = "UNSUPPORTED_MEDIA_TYPE", INVALID_ARGUMENT, 415;
     NoBody = "NO_BODY", FAILED_PRECONDITION, 422;
@@ -66,6 +71,7 @@ reasons! {
     BadRules = "BAD_RULES", FAILED_PRECONDITION, 422;
     Quarantined = "QUARANTINED", FAILED_PRECONDITION, 422;
     LimitExceeded = "LIMIT_EXCEEDED", RESOURCE_EXHAUSTED, 422;
+    QuotaExceeded = "QUOTA_EXCEEDED", RESOURCE_EXHAUSTED, 422;
     Overloaded = "OVERLOADED", RESOURCE_EXHAUSTED, 429;
     Cancelled = "CANCELLED", CANCELLED, 499;
     Internal = "INTERNAL", INTERNAL, 500;
@@ -101,13 +107,26 @@ impl Reason {
     }
 
     pub fn because(self, message: impl ToString) -> Error {
-        Error { reason: self, message: message.to_string() }
+        let mut message = message.to_string();
+        if message.len() > LONGEST_MESSAGE {
+            message = format!("{}\n...", &message[..message.floor_char_boundary(LONGEST_MESSAGE)]);
+        }
+        Error { reason: self, message }
     }
 }
 
 impl From<inferry_store::Error> for Error {
     fn from(error: inferry_store::Error) -> Self {
         Reason::Database.because(format!("the database failed: {error}"))
+    }
+}
+
+impl From<OutputError> for Error {
+    fn from(error: OutputError) -> Self {
+        match error {
+            OutputError::TooLarge { .. } => Reason::LimitExceeded.because(error),
+            OutputError::Cancelled => Reason::Cancelled.because(error),
+        }
     }
 }
 

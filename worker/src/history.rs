@@ -1,6 +1,7 @@
 //! How a world came to be, and how it differs from another.
 
 use inferry_compiler::{Difference, Subject};
+use inferry_ir::{OutputBudget, abridge};
 use inferry_proto::v1::{self, DefinitionKind, DifferenceKind};
 use rustc_hash::FxHashSet;
 
@@ -9,6 +10,7 @@ use crate::{
     error::Result,
     pool::wait,
     refs,
+    session::counted,
     worlds::{self, describe},
 };
 
@@ -27,11 +29,16 @@ impl Engine {
         Ok(v1::GetHistoryResponse { refs: refs.collect(), worlds: lineage.iter().map(worlds::describe_row).collect() })
     }
 
-    pub(crate) fn diff_worlds(&self, request: &v1::DiffWorldsRequest) -> Result<v1::DiffWorldsResponse> {
+    pub(crate) fn diff_worlds(
+        &self,
+        request: &v1::DiffWorldsRequest,
+        budget: &OutputBudget,
+    ) -> Result<v1::DiffWorldsResponse> {
         let world = self.world(&request.world)?;
         let base =
             if request.base.is_empty() { world.parent().unwrap_or(&world).clone() } else { self.world(&request.base)? };
-        let differences = world.differences_from(&base).into_iter().map(wire_form).collect();
+        let differences = world.differences_from(&base, budget)?.into_iter().map(|it| counted(budget, wire_form(it)));
+        let differences = differences.collect::<Result<_>>()?;
         Ok(v1::DiffWorldsResponse { world: Some(describe(&world)), base: Some(describe(&base)), differences })
     }
 }
@@ -49,6 +56,6 @@ fn wire_form(Difference { subject, name, before, after, location }: Difference) 
         Subject::Method => DefinitionKind::Method,
         Subject::Ranking => DefinitionKind::Ranking,
     };
-    let (file, line) = (location.file.to_string(), location.line);
+    let (file, line) = (abridge(&location.file), location.line);
     v1::Difference { kind: kind.into(), definition: definition.into(), name, file, line }
 }

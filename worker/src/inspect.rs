@@ -1,9 +1,9 @@
 //! Shows a recorded compile in full. Nothing of this is stored: the instance is compiled again, which memory mostly saves.
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::Arc;
 
 use inferry_compiler::{Compiled, Condition, Goal, MethodInstance, Pass, print_changes};
-use inferry_ir::{Node, Op, Operand, print_instruction};
+use inferry_ir::{Node, Op, Operand, OutputBudget, abridge, print_instruction};
 use inferry_proto::v1;
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     engine::Engine,
     error::Result,
     explain::wire_form,
-    session::{Failure, Session},
+    session::{Failure, Session, counted},
     worlds::describe,
 };
 
@@ -36,7 +36,7 @@ impl Tenant {
         let calls = calls.ok_or_else(|| Reason::MalformedRequest.because("`calls` is numbers with dots between"))?;
         let compile = self.state.ledger.pages.compile(&request.id).await?.request;
         let compile = compile.ok_or_else(|| Reason::UnknownInstance.because("this compile has no instance"))?;
-        self.on_pool(move |engine, cancelled| engine.inspect(compile, &calls, call, cancelled)).await
+        self.on_pool(move |engine, budget| engine.inspect(compile, &calls, call, budget)).await
     }
 }
 
@@ -46,11 +46,11 @@ impl Engine {
         request: v1::CompileRequest,
         calls: &[u32],
         call: Call,
-        cancelled: &AtomicBool,
+        budget: &OutputBudget,
     ) -> Result<v1::InspectResponse> {
         let (session, targets) = self.open_request(request, call)?;
         let (mut views, _) =
-            session.for_instances(&targets, |wanted| session.inspect(wanted.clone(), calls, cancelled))?;
+            session.for_instances(&targets, budget, |wanted| session.inspect(wanted.clone(), calls, budget))?;
         views.pop().ok_or_else(|| Reason::NeedsClient.because("this code has parts that only its client can supply"))
     }
 }
@@ -60,9 +60,9 @@ impl Session {
         &self,
         mut wanted: MethodInstance,
         calls: &[u32],
-        cancelled: &AtomicBool,
+        budget: &OutputBudget,
     ) -> std::result::Result<v1::InspectResponse, Failure> {
-        let (compiler, universe, job) = (&self.engine.compiler, self.engine.universe(), self.job(cancelled));
+        let (compiler, universe, job) = (&self.engine.compiler, self.engine.universe(), self.job(budget.cancelled));
         let (mut compiled, mut trail) = (self.run_compiler(&job, &wanted, Goal::Code)?, Vec::new());
         for &number in calls {
             trail.push(compiler.call_name(wanted.signature));
@@ -74,40 +74,50 @@ impl Session {
         trail.push(compiler.call_name(wanted.signature));
 
         let body = compiled.body.as_ref().expect("code was asked for");
-        let dynamic = compiler.conditions(&job, &compiled, &[Condition::DynamicDispatch]);
+        let dynamic = compiler.condition_holds(&job, &compiled, Condition::DynamicDispatch, MOST_LINES);
         let is_concrete = |ty| !inferry_compiler::is_abstract(universe, ty);
         let statements = (0..body.block_count()).flat_map(|block| body.block(block).map(move |index| (block, index)));
         let lines = statements.take(MOST_LINES).map(|(block, index)| {
             let instruction = *body.instruction(index);
             let frames = compiler.frames(&self.world, &wanted, body, instruction.origin);
-            let frames =
-                frames.iter().map(|it| format!("{} at {}:{}", it.function, it.location.file, it.location.line));
-            v1::CodeLine {
-                number: index + 1,
-                label: if block > 0 && index == body.block(block).start { format!("b{block}") } else { String::new() },
-                text: print_instruction(universe, index, instruction, body.operands(index)),
-                origin: frames.collect::<Vec<_>>().join("\n"),
-                unstable: instruction.op.has_value() && instruction.op != Op::Opaque && !is_concrete(instruction.ty),
-                dynamic: dynamic[index as usize].is_some(),
-                invokes: self.invoked(&compiled, index).is_some(),
-            }
+            let frames = frames
+                .iter()
+                .map(|it| format!("{} at {}:{}", it.function, abridge(&it.location.file), it.location.line));
+            counted(
+                budget,
+                v1::CodeLine {
+                    number: index + 1,
+                    label: if block > 0 && index == body.block(block).start {
+                        format!("b{block}")
+                    } else {
+                        String::new()
+                    },
+                    text: print_instruction(universe, index, instruction, body.operands(index)),
+                    origin: frames.collect::<Vec<_>>().join("\n"),
+                    unstable: instruction.op.has_value()
+                        && instruction.op != Op::Opaque
+                        && !is_concrete(instruction.ty),
+                    dynamic: dynamic.get(index as usize) == Some(&true),
+                    invokes: self.invoked(&compiled, index).is_some(),
+                },
+            )
         });
-        let passes = compiler.changes(&compiled)?.into_iter().map(|(pass, mut changes)| {
+        let passes = compiler.changes(&compiled, job.cancelled)?.into_iter().map(|(pass, mut changes)| {
             changes.truncate(MOST_LINES);
-            let text = self.print_changes("", &[(pass, changes)]);
+            let text = self.print_changes("", &[(pass, changes)], budget)?;
             let text = text.split_once('\n').map_or("", |(_, edits)| edits).to_owned();
-            v1::PassChanges { pass: pass.name().to_owned(), text }
+            Ok(v1::PassChanges { pass: pass.name().to_owned(), text })
         });
-        let inlining = compiler.inlining_decisions(&self.world, &compiled, MOST_DECISIONS)?;
+        let inlining = compiler.inlining_decisions(&job, &compiled, MOST_DECISIONS)?;
         Ok(v1::InspectResponse {
             world: Some(describe(&self.world)),
             return_type: universe.display(compiled.return_type).to_string(),
             concrete: is_concrete(compiled.return_type),
-            file: wanted.method.location.file.to_string(),
+            file: abridge(&wanted.method.location.file),
             line: wanted.method.location.line,
-            lines: lines.collect(),
-            passes: passes.collect(),
-            inlining: inlining.into_iter().map(wire_form).collect(),
+            lines: lines.collect::<Result<_>>()?,
+            passes: passes.collect::<Result<_>>()?,
+            inlining: inlining.into_iter().map(|it| counted(budget, wire_form(it))).collect::<Result<_>>()?,
             trail,
         })
     }
@@ -124,16 +134,25 @@ impl Session {
     pub(crate) fn changes(
         &self,
         wanted: &MethodInstance,
-        cancelled: &AtomicBool,
+        budget: &OutputBudget,
     ) -> std::result::Result<String, Failure> {
         let (compiler, compiled) =
-            (&self.engine.compiler, self.run_compiler(&self.job(cancelled), wanted, Goal::Code)?);
-        Ok(self.print_changes(&compiler.call_name(wanted.signature), &compiler.changes(&compiled)?))
+            (&self.engine.compiler, self.run_compiler(&self.job(budget.cancelled), wanted, Goal::Code)?);
+        Ok(self.print_changes(
+            &compiler.call_name(wanted.signature),
+            &compiler.changes(&compiled, budget.cancelled)?,
+            budget,
+        )?)
     }
 
-    fn print_changes(&self, name: &str, changes: &[(Pass, Vec<inferry_compiler::Change>)]) -> String {
-        print_changes(name, changes, "b", |it| {
+    fn print_changes(
+        &self,
+        name: &str,
+        changes: &[(Pass, Vec<inferry_compiler::Change>)],
+        budget: &OutputBudget,
+    ) -> Result<String> {
+        Ok(print_changes(name, changes, "b", budget, |it| {
             print_instruction(self.engine.universe(), it.id, it.instruction, &it.operands)
-        })
+        })?)
     }
 }

@@ -6,7 +6,7 @@
 use std::sync::{Arc, atomic::AtomicBool};
 
 use inferry_compiler::{self as compiler, Compiled, Goal, Job, Memory, MethodInstance, Statistics};
-use inferry_ir::{Digest, Digester, Node};
+use inferry_ir::{Digest, Digester, Node, OutputBudget};
 use inferry_proto::v1;
 use inferry_store::{InstanceKey, InstanceRow, ReadsRow, Validity};
 use opentelemetry::KeyValue;
@@ -26,12 +26,12 @@ pub(crate) struct Placed {
 }
 
 impl Session {
-    pub(crate) fn instance(&self, wanted: &MethodInstance, cancelled: &AtomicBool) -> Result<v1::Instance, Failure> {
+    pub(crate) fn instance(&self, wanted: &MethodInstance, budget: &OutputBudget) -> Result<v1::Instance, Failure> {
         let (engine, key, mut entry) = (&self.engine, self.key(wanted), Entry::start());
         let place = (self.world.id(), key.digest);
-        let found = match engine.instances.get(&place) {
+        let found = match engine.instances.get(&place).filter(|_| !self.answers.is_isolated()) {
             Some(placed) if self.answers.agrees_with(&placed.instance.assumptions)? => Ok((placed, Source::Memory)),
-            _ => self.find(&self.job(cancelled), wanted, key, &mut entry.statistics).map(|(placed, source)| {
+            _ => self.find(&self.job(budget.cancelled), wanted, key, &mut entry.statistics).map(|(placed, source)| {
                 let placed = Arc::new(placed);
                 if !self.answers.diverges() {
                     engine.instances.insert(place, placed.clone());
@@ -53,7 +53,14 @@ impl Session {
         if engine.audit.draw() {
             self.audit_later(wanted, placed.clone());
         }
-        Ok(placed.instance.present(&engine.compiler, &self.world, placed.first_age, self.output, source.outcome())?)
+        Ok(placed.instance.present(
+            &engine.compiler,
+            &self.world,
+            placed.first_age,
+            self.output,
+            source.outcome(),
+            budget,
+        )?)
     }
 
     fn record(&self, entry: Entry, wanted: &MethodInstance) {
@@ -143,17 +150,17 @@ impl Session {
     pub(crate) fn save_validity_later(&self, placed: &Placed) {
         let validity = self.validity(placed);
         if !self.answers.diverges() {
-            self.engine.ledger.defer(move |findings| findings.validities.push(validity));
+            self.engine.defer(move |findings| findings.validities.push(validity));
         }
     }
 
     fn save_later(&self, placed: &Placed, compiled: Compiled) {
         let (engine, instance, validity) = (self.engine.clone(), placed.instance.clone(), self.validity(placed));
         let holds_for_all = !self.answers.diverges();
-        self.engine.ledger.defer(move |findings| {
+        self.engine.defer(move |findings| {
             let (universe, id, key, world) = (engine.universe(), instance.id, instance.key, validity.world);
-            // Code that has no wire form can be printed but not stored. Without its reads it serves this world only.
-            let Ok(code) = instance.pack(universe) else { return };
+            // Without its reads it serves this world only.
+            let Some(code) = instance.pack(universe) else { return };
             let reads = code::pack_reads(universe, &engine.compiler.reads(&compiled));
             let (specialization, compiler) = (universe.digest(instance.instance), PRODUCER.clone());
             findings.instances.push(InstanceRow { id, key, specialization, first_world: world, compiler, code });

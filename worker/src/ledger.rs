@@ -5,7 +5,7 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::Ordering},
     time::{Duration, SystemTime},
 };
 
@@ -16,10 +16,12 @@ use rustc_hash::FxHashSet;
 use tokio::task::AbortHandle;
 
 use crate::{
-    Pages,
+    Pages, Reason,
+    engine::Engine,
     error::Result,
     metrics::{Metrics, Source},
     pool::wait,
+    quota::Quota,
     upkeep::Upkeep,
 };
 
@@ -52,7 +54,9 @@ pub(crate) struct Ledger {
     pub(crate) metrics: Metrics,
     pub(crate) pages: Pages,
     pub(crate) upkeep: Upkeep,
-    queue: Mutex<VecDeque<Deferred>>,
+    pub(crate) quota: Quota,
+    /// Each with the engine that found it.
+    queue: Mutex<VecDeque<(Arc<Engine>, Deferred)>>,
     /// The batch that is being saved, and how often that has failed.
     saving: tokio::sync::Mutex<Option<(Findings, u32)>>,
     keys: RwLock<Option<FxHashSet<u64>>>,
@@ -72,6 +76,7 @@ impl Ledger {
             metrics,
             pages,
             upkeep: Upkeep::new(cap),
+            quota: Quota::default(),
             queue: Mutex::default(),
             saving: tokio::sync::Mutex::default(),
             keys: RwLock::new(Some(FxHashSet::default())),
@@ -113,8 +118,10 @@ impl Ledger {
 
     /// Notes a failure that no request will report, because the work can be done without the database.
     pub(crate) fn report(&self, error: &crate::Error) {
-        self.metrics.counts.cache_errors.inc();
-        tracing::warn!(%error, "the code cache is not working");
+        if error.reason != Reason::Cancelled {
+            self.metrics.counts.cache_errors.inc();
+            tracing::warn!(%error, "the code cache is not working");
+        }
     }
 
     /// Notes stored data that does not match its digest.
@@ -126,31 +133,6 @@ impl Ledger {
     /// Whether the database may have something under an instance's key or a memo's.
     pub(crate) fn may_have(&self, key: Digest) -> bool {
         self.keys.read().as_ref().is_none_or(|keys| keys.contains(&abridged(key)))
-    }
-
-    /// The memos that are stored and undamaged, in any order. For work that the pool runs.
-    pub(crate) fn memos(&self, keys: &[Digest]) -> Result<Vec<(Digest, Packed)>> {
-        let keys: Vec<_> = keys.iter().copied().filter(|&key| self.may_have(key)).collect();
-        let mut intact = Vec::new();
-        for (key, content) in wait(self.store.memos(&keys))? {
-            if let Some(content) = content {
-                self.upkeep.note(|uses| _ = uses.memos.insert(key));
-                intact.push((key, content));
-            } else {
-                self.report_damage("memo", key);
-                self.defer(move |findings| findings.damaged_memos.push(key));
-            }
-        }
-        Ok(intact)
-    }
-
-    pub(crate) fn defer(&self, encode: impl FnOnce(&mut Findings) + Send + 'static) {
-        let mut queue = self.queue.lock();
-        if queue.len() < MAX_QUEUED {
-            queue.push_back(Box::new(encode));
-        } else {
-            self.metrics.counts.cache_errors.inc();
-        }
     }
 
     /// Saves all that was queued before the call. Dropping the future does not interrupt that.
@@ -166,6 +148,15 @@ impl Ledger {
                 && let Err(error) = self.save_within_cap(&findings).await
             {
                 *saving = (failures + 1 < MAX_ATTEMPTS).then_some((findings, failures + 1));
+                // They would keep whole engines in memory for as long as the trouble lasts.
+                let retired = {
+                    let (mut queue, is_retired) =
+                        (self.queue.lock(), |it: &Engine| it.is_retired.load(Ordering::Relaxed));
+                    let (retired, current) = queue.drain(..).partition::<VecDeque<_>, _>(|it| is_retired(&it.0));
+                    *queue = current;
+                    retired
+                };
+                tokio::task::spawn_blocking(|| drop(retired));
                 return Err(error);
             }
             if left == 0 {
@@ -173,17 +164,20 @@ impl Ledger {
             }
             let ledger = self.clone();
             let (findings, count) = tokio::task::spawn_blocking(move || ledger.encode(left.min(BATCH))).await?;
-            left -= count;
+            left -= count.max(1);
             *saving = Some((findings, 0));
         }
     }
 
-    /// Takes up to `most` findings off the queue, and says how many. They fill only a small part of the cap.
+    /// Takes up to `most` findings off the queue, and says how many. They are of one generation, and fill
+    /// only a small part of the cap.
     fn encode(&self, most: usize) -> (Findings, usize) {
         let (mut findings, mut count) = (Findings::default(), 0);
         while count < most && findings.size() < BATCH_BYTES.min(self.upkeep.cap / 16) {
-            let next = self.queue.lock().pop_front();
-            next.into_iter().for_each(|encode| encode(&mut findings));
+            let next = self.queue.lock().pop_front_if(|it| count == 0 || it.0.generation == findings.generation);
+            let Some((engine, encode)) = next else { break };
+            findings.generation = engine.generation;
+            encode(&mut findings);
             count += 1;
         }
         (findings, count)
@@ -202,5 +196,33 @@ impl Ledger {
             }
         }
         Ok(next)
+    }
+}
+
+impl Engine {
+    pub(crate) fn defer(self: &Arc<Self>, encode: impl FnOnce(&mut Findings) + Send + 'static) {
+        let mut queue = self.ledger.queue.lock();
+        if queue.len() < MAX_QUEUED {
+            queue.push_back((self.clone(), Box::new(encode)));
+        } else {
+            self.ledger.metrics.counts.cache_errors.inc();
+        }
+    }
+
+    /// The memos that are stored and undamaged, in any order. For work that the pool runs.
+    pub(crate) fn memos(self: &Arc<Self>, keys: &[Digest]) -> Result<Vec<(Digest, Packed)>> {
+        let (ledger, mut intact) = (&self.ledger, Vec::new());
+        let keys: Vec<_> = keys.iter().copied().filter(|&key| ledger.may_have(key)).collect();
+        for (key, content) in wait(ledger.store.memos(&keys))? {
+            if let Some(content) = content {
+                ledger.upkeep.note(|uses| _ = uses.memos.insert(key));
+                self.damaged_memos.lock().remove(&key);
+                intact.push((key, content));
+            } else if self.damaged_memos.lock().insert(key) {
+                ledger.report_damage("memo", key);
+                self.defer(move |findings| findings.damaged_memos.push(key));
+            }
+        }
+        Ok(intact)
     }
 }

@@ -21,10 +21,13 @@ mod journal;
 mod ledger;
 mod listing;
 mod load;
+mod memory;
 mod metrics;
 mod misses;
 mod modules;
 mod pool;
+mod purge;
+mod quota;
 mod refs;
 mod sarif;
 mod scouting;
@@ -34,6 +37,7 @@ mod sil;
 mod spans;
 mod statistics;
 mod stored;
+mod supplier;
 mod tenant;
 mod upkeep;
 mod worlds;
@@ -45,7 +49,7 @@ use inferry_ir::Digest;
 use inferry_proto::v1;
 use inferry_store::{Database, Discard};
 use moka::sync::Cache;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use prometheus_client::registry::Registry;
 use rustc_hash::FxHashMap;
 
@@ -57,6 +61,7 @@ use metrics::Metrics;
 pub use metrics::seconds_histogram;
 use pool::Pool;
 pub use spans::tracer;
+pub use supplier::Supplier;
 pub use tenant::Tenant;
 
 /// The stack that the runtime's threads should have. With less, deep compiles spend time growing theirs.
@@ -67,7 +72,7 @@ pub const DEFAULT_TENANT: &str = "default";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    /// How many requests are worked on at once.
+    /// How many requests are worked on at once. One tenant gets at most three quarters.
     pub threads: NonZero<usize>,
     /// An eighth is for replies, and the rest for all tenants' compilers and instances.
     pub memory_mib: NonZero<u32>,
@@ -78,6 +83,10 @@ pub struct Settings {
     pub limits: Limits,
     /// The most signatures or entries in one request.
     pub longest_batch: u32,
+    /// The size of one reply, or of one result of a batch.
+    pub reply_bytes: usize,
+    /// Has the allocator return what is free to the system.
+    pub release_memory: fn(),
 }
 
 impl Default for Settings {
@@ -91,6 +100,8 @@ impl Default for Settings {
             audit: 0.0,
             limits: Limits::default(),
             longest_batch: 200_000,
+            reply_bytes: 256 << 20,
+            release_memory: || (),
         }
     }
 }
@@ -120,6 +131,7 @@ struct Shared {
     /// They are kept encoded, which takes far less room.
     replies: Cache<Digest, Arc<Vec<u8>>>,
     tenants: RwLock<FxHashMap<Arc<str>, Arc<tenant::State>>>,
+    memory: Mutex<memory::Watch>,
     /// Held while a tenant is opened.
     opening: tokio::sync::Mutex<()>,
 }
@@ -138,6 +150,7 @@ impl Worker {
             journal: Journal::start(database.clone(), process, metrics.load.clone()),
             replies: engine::weighed_cache(settings.eighth_of_memory(), reply_size),
             tenants: RwLock::default(),
+            memory: Mutex::default(),
             opening: tokio::sync::Mutex::default(),
             settings,
             database,
@@ -157,19 +170,30 @@ impl Worker {
         self.0.metrics.register(registry);
     }
 
-    pub async fn tenant(&self, name: &str) -> Result<Tenant> {
-        let known = || self.0.tenants.read().get(name).map(|state| Tenant::new(self.0.clone(), state.clone()));
-        if let Some(tenant) = known() {
-            return Ok(tenant);
+    /// Brings the gauges up to date that no work changes.
+    pub fn refresh_metrics(&self) {
+        self.0.metrics.load.resident_bytes.set(memory::resident_bytes() as i64);
+    }
+
+    /// For one request. It is served nothing that was purged before this call.
+    pub async fn tenant(&self, name: &str, is_guest: bool) -> Result<Tenant> {
+        let state = self.open_tenant(name).await?;
+        Ok(Tenant { shared: self.0.clone(), purges: state.hold_lease().await, state, is_guest })
+    }
+
+    async fn open_tenant(&self, name: &str) -> Result<Arc<tenant::State>> {
+        let known = || self.0.tenants.read().get(name).cloned();
+        if let Some(state) = known() {
+            return Ok(state);
         }
         let _opening = self.0.opening.lock().await;
-        if let Some(tenant) = known() {
-            return Ok(tenant);
+        if let Some(state) = known() {
+            return Ok(state);
         }
         let store = self.0.database.as_ref().map_or_else(|| Arc::new(Discard) as _, |database| database.store(name));
         let state = Arc::new(tenant::State::open(&self.0, name, store).await?);
         self.0.tenants.write().insert(name.into(), state.clone());
-        Ok(Tenant::new(self.0.clone(), state))
+        Ok(state)
     }
 
     /// Saves what is not yet saved, and closes the database.
@@ -183,21 +207,5 @@ impl Worker {
             database.close().await;
         }
         saved
-    }
-}
-
-impl Shared {
-    /// If the tenants' engines have outgrown their share of the memory, the largest starts again.
-    fn keep_within_memory(&self) {
-        let tenants = self.tenants.read();
-        let sizes: Vec<_> = tenants.values().map(|tenant| (tenant.engine().footprint(), tenant)).collect();
-        let total: u64 = sizes.iter().map(|it| it.0).sum();
-        self.metrics.load.compiler_bytes.set(total as i64);
-        if let Some((_, largest)) =
-            sizes.iter().max_by_key(|it| it.0).filter(|_| total > 7 * self.settings.eighth_of_memory())
-        {
-            largest.ledger.metrics.counts.compilers_replaced.inc();
-            largest.replace_engine(self.settings);
-        }
     }
 }

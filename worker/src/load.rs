@@ -13,6 +13,7 @@ pub(crate) struct Load {
     pub(crate) busy: Gauge,
     pub(crate) waiting: Gauge,
     pub(crate) compiler_bytes: Gauge,
+    pub(crate) resident_bytes: Gauge,
     cores: i64,
     /// When work last started on the last free core.
     crowded_at: Arc<Mutex<Option<Instant>>>,

@@ -167,6 +167,7 @@ impl Metrics {
             "Roughly what compilers and instances hold",
             self.load.compiler_bytes.clone(),
         );
+        registry.register("resident_bytes", "The resident memory of the process", self.load.resident_bytes.clone());
         registry.register("threads_busy", "Threads of the pool that are at work", self.load.busy.clone());
         registry.register("queue_depth", "Work that waits for a thread", self.load.waiting.clone());
     }

@@ -9,7 +9,7 @@ use inferry_store::{Packed, Store};
 use prost::{Message, bytes::Bytes};
 use rustc_hash::FxHashMap;
 
-use crate::{Error, Reason, error::Result, ledger::Ledger, pool::wait};
+use crate::{Error, Reason, Supplier, error::Result, ledger::Ledger};
 
 /// A `ModuleSource` with no hint, and with a module left encoded.
 #[derive(Message)]
@@ -60,7 +60,8 @@ impl Module {
             return Ok(module);
         }
         ledger.report_damage("module", digest);
-        wait(ledger.store.mark_damaged(digest))?;
+        // Other work may be blocked on this link, so the thread keeps its place in the pool.
+        tokio::runtime::Handle::current().block_on(ledger.store.mark_damaged(digest))?;
         Err(Reason::UnknownModule.because(format!("the stored module {digest} is damaged; upload it again")))
     }
 
@@ -68,8 +69,19 @@ impl Module {
         Packed::new(&self.content.encode_to_vec())
     }
 
-    pub(crate) fn size(&self) -> usize {
-        self.content.encoded_len()
+    fn text_length(&self) -> usize {
+        self.file().map_or(0, |file| file.text.len())
+    }
+
+    /// Roughly what a world holds on to for the module, besides terms. Text becomes whole bodies at once.
+    pub(crate) fn size_in_memory(&self, definitions: &Definitions) -> usize {
+        let Definitions { types, bindings, methods, .. } = definitions;
+        self.content.module.len() + 8 * self.text_length() + 512 * (types.len() + methods.len()) + 128 * bindings.len()
+    }
+
+    /// Roughly what its syntax tree takes.
+    pub(crate) fn size_while_parsed(&self) -> u64 {
+        32 * self.text_length() as u64
     }
 
     pub(crate) fn file(&self) -> Option<&v1::SourceFile> {
@@ -90,13 +102,9 @@ pub(crate) fn unknown(digest: Digest) -> Error {
     Reason::UnknownModule.because(format!("the server has no module {digest}; upload it"))
 }
 
-pub(crate) fn hint_digest(hint: &str) -> Digest {
-    Digester::new("hint").bytes(hint.as_bytes()).finish()
-}
-
 /// For each key the digest of its module, or an empty string. A key that could be either is first taken as a digest.
-pub(crate) async fn find(store: &dyn Store, keys: &[String]) -> Result<Vec<String>> {
-    let readings = |key: &String| key.parse().ok().into_iter().chain([hint_digest(key)]);
+pub(crate) async fn find(store: &dyn Store, keys: &[String], supplier: &Supplier) -> Result<Vec<String>> {
+    let readings = |key: &String| key.parse().ok().into_iter().chain(supplier.hint_keys(key));
     let asked: Vec<Digest> = keys.iter().flat_map(readings).collect();
     let found: FxHashMap<Digest, Digest> = store.find_modules(&asked).await?.into_iter().collect();
     let module = |key| readings(key).find_map(|reading| found.get(&reading)).map(Digest::to_string).unwrap_or_default();

@@ -1,23 +1,64 @@
 //! Runs blocking work off the async runtime, a bounded amount at a time and in order of arrival.
+//!
+//! What is bounded is permits, not the system's threads. Work that has to wait for the database hands its permits back
+//! meanwhile, so it must not wait while it holds a lock for which other work would block.
 
 use std::{
+    cell::Cell,
     num::NonZero,
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
+use inferry_ir::OutputError;
 use prometheus_client::metrics::gauge::Gauge;
-use tokio::sync::Semaphore;
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
+};
 
-use crate::{error::Result, load::Load};
+use crate::{Error, error::Result, load::Load};
+
+/// A query that ends within this time keeps its permits. That spares it the queue, and keeps a burst of requests from
+/// starting a thread each.
+const QUICK_QUERY: Duration = Duration::from_millis(20);
 
 /// Tokio's blocking threads sleep when they are idle, where rayon's spin and wake each other. That leaves the other
 /// core of a small machine to the client.
+#[derive(Clone)]
 pub(crate) struct Pool {
-    permits: Arc<Semaphore>,
+    threads: usize,
+    /// Work needs a permit of each. The narrowest comes first, so that a tenant's backlog waits in its own queue.
+    limits: Vec<Arc<Semaphore>>,
     load: Load,
+}
+
+struct Permits {
+    _permits: Vec<OwnedSemaphorePermit>,
+    _busy: Counted,
+}
+
+/// The work on this thread.
+struct Running {
+    pool: Pool,
+    permits: Option<Permits>,
+    /// It is closed when the caller goes away.
+    caller: watch::Receiver<()>,
+}
+
+thread_local!(static RUNNING: Cell<Option<Running>> = const { Cell::new(None) });
+
+/// Ends the work on this thread, also in a panic.
+struct Ending;
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        RUNNING.take();
+    }
 }
 
 /// Counts in a gauge for as long as it lives.
@@ -46,7 +87,25 @@ impl Drop for CancelOnDrop {
 
 impl Pool {
     pub(crate) fn new(threads: NonZero<usize>, load: Load) -> Self {
-        Self { permits: Arc::new(Semaphore::new(threads.get().min(Semaphore::MAX_PERMITS))), load }
+        let threads = threads.get().min(Semaphore::MAX_PERMITS);
+        Self { threads, limits: vec![Arc::new(Semaphore::new(threads))], load }
+    }
+
+    /// A part of this pool that leaves a quarter of its threads to others, unless it has only one.
+    pub(crate) fn share(&self) -> Self {
+        let threads = (self.threads - self.threads.div_ceil(4)).max(1);
+        let limits = [Arc::new(Semaphore::new(threads))].into_iter().chain(self.limits.iter().cloned()).collect();
+        Self { threads, limits, load: self.load.clone() }
+    }
+
+    async fn acquire(&self) -> Permits {
+        let (_waiting, mut permits) = (Counted::new(&self.load.waiting), Vec::new());
+        for limit in &self.limits {
+            permits.push(limit.clone().acquire_owned().await.expect("the semaphore is never closed"));
+        }
+        let busy = Counted::new(&self.load.busy);
+        self.load.note_start();
+        Permits { _permits: permits, _busy: busy }
     }
 
     /// Dropping the future sets the flag that `work` is given. A panic in `work` becomes an error.
@@ -54,29 +113,51 @@ impl Pool {
         &self,
         work: impl FnOnce(&AtomicBool) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let waiting = Counted::new(&self.load.waiting);
-        let permit = self.permits.clone().acquire_owned().await.expect("the semaphore is never closed");
-        drop(waiting);
-        let busy = Counted::new(&self.load.busy);
-        self.load.note_start();
+        let (_waiter, caller) = watch::channel(());
+        let running = Running { permits: Some(self.acquire().await), pool: self.clone(), caller };
         let cancel = CancelOnDrop(Arc::default());
         let cancelled = cancel.0.clone();
         let task = tokio::task::spawn_blocking(move || {
-            let _held = (permit, busy);
+            let _ending = Ending;
+            RUNNING.set(Some(running));
             work(&cancelled)
         });
         task.await?
     }
 }
 
-/// Waits for the database, from work that the pool runs.
-pub(crate) fn wait<T>(query: impl Future<Output = inferry_store::Result<T>>) -> Result<T> {
-    Ok(wait_for(query)?)
+impl Running {
+    async fn wait<T>(&mut self, query: impl Future<Output = T>) -> Option<T> {
+        let Self { pool, permits, caller } = self;
+        let waiting = async {
+            let mut query = pin!(query);
+            if let Ok(result) = tokio::time::timeout(QUICK_QUERY, &mut query).await {
+                return result;
+            }
+            *permits = None;
+            let result = query.await;
+            *permits = Some(pool.acquire().await);
+            result
+        };
+        tokio::select! {
+            biased;
+            _ = caller.changed() => None,
+            result = waiting => Some(result),
+        }
+    }
 }
 
-/// The same, for a caller that looks at the result itself.
-pub(crate) fn wait_for<T>(work: impl Future<Output = T>) -> T {
-    tokio::runtime::Handle::current().block_on(work)
+/// Waits for the database, from a blocking thread. On the pool, it fails as soon as the caller has gone away.
+pub(crate) fn wait<T, E: Into<Error>>(query: impl Future<Output = std::result::Result<T, E>>) -> Result<T> {
+    let Some(mut running) = RUNNING.take() else { return Handle::current().block_on(query).map_err(E::into) };
+    let result = Handle::current().block_on(running.wait(query));
+    RUNNING.set(Some(running));
+    result.ok_or(OutputError::Cancelled)?.map_err(E::into)
+}
+
+/// Fails if the caller of the work on this thread has gone away.
+pub(crate) fn check_caller() -> Result<()> {
+    wait(async { Ok::<_, Error>(()) })
 }
 
 #[cfg(test)]

@@ -2,14 +2,14 @@
 
 use inferry_ir::Digest;
 use inferry_proto::v1;
-use inferry_store::RefRow;
+use inferry_store::{ROW_BYTES, RefRow};
 
 use crate::{
-    Reason,
+    Reason, Supplier,
     engine::Engine,
     error::Result,
     ledger::Ledger,
-    pool::{wait, wait_for},
+    pool::wait,
     worlds::{self, PRELUDE},
 };
 
@@ -30,7 +30,11 @@ pub(crate) async fn resolve(ledger: &Ledger, name: &str) -> Result<Digest> {
 }
 
 impl Engine {
-    pub(crate) fn update_ref(&self, request: v1::UpdateRefRequest) -> Result<v1::UpdateRefResponse> {
+    pub(crate) fn update_ref(
+        &self,
+        request: v1::UpdateRefRequest,
+        supplier: &Supplier,
+    ) -> Result<v1::UpdateRefResponse> {
         let (store, name) = (&self.ledger.store, request.name);
         if !is_name(&name) {
             let rule = format!("has 1 to {LONGEST_NAME} bytes and no space, and is neither `{PRELUDE}` nor like an id");
@@ -39,10 +43,12 @@ impl Engine {
         let old = (!request.expected.is_empty()).then(|| self.world_id(&request.expected)).transpose()?;
         let row = (!request.world.is_empty()).then(|| self.stored_row(&request.world)).transpose()?;
         let new = row.map(|row| row.id);
-        let is_swapped = match wait_for(store.swap_ref(&name, old, new)) {
-            Err(inferry_store::Error::Dangling) => return Err(self.collected(new.unwrap_or_default())),
-            result => result?,
-        };
+        let bytes = if old.is_none() && new.is_some() { ROW_BYTES } else { 0 };
+        let new_part = async { Ok(if store.refs(Some(&name)).await?.is_empty() { bytes } else { 0 }) };
+        let is_swapped = wait(async {
+            let _room = if bytes > 0 { Some(self.ledger.reserve(supplier, bytes, new_part).await?) } else { None };
+            store.swap_ref(&name, old, new).await.map_err(|error| self.write_error(error, new.unwrap_or_default()))
+        })?;
         if !is_swapped {
             let now = wait(store.refs(Some(&name)))?.pop().map(|row| row.world.id);
             // Finding it where it is to go is no failure, so that the request can be sent twice.

@@ -1,11 +1,9 @@
 //! Answers `Query` and `Check`, which differ only in what they look for and how far.
 
-use std::{
-    fmt::Write,
-    sync::{Arc, atomic::AtomicBool},
-};
+use std::{fmt::Write, sync::Arc};
 
 use inferry_compiler::{self as compiler, Condition, Hit, Reach, Search, Test};
+use inferry_ir::{LONGEST_QUOTE, OutputBudget, abridge};
 use inferry_proto::v1;
 use opentelemetry::KeyValue;
 
@@ -15,7 +13,7 @@ use crate::{
     engine::Engine,
     error::Result,
     sarif,
-    session::{Failure, MOST_PATTERNS, Session, Target, require_targets},
+    session::{Failure, MOST_PATTERNS, Session, Target, counted, require_targets},
     worlds::describe,
 };
 
@@ -42,18 +40,18 @@ impl Engine {
         self: &Arc<Self>,
         request: v1::QueryRequest,
         call: Call,
-        stop: &AtomicBool,
+        budget: &OutputBudget,
     ) -> Result<v1::SearchResponse> {
         let (session, targets) = self.open_search(request.compile, call)?;
         let tests = [session.pattern(request.pattern)?].into_iter().unzip();
-        session.search(&targets, tests, if request.reached { Reach::All } else { Reach::Instance }, true, stop)
+        session.search(&targets, tests, if request.reached { Reach::All } else { Reach::Instance }, true, budget)
     }
 
     pub(crate) fn check(
         self: &Arc<Self>,
         request: v1::CheckRequest,
         call: Call,
-        stop: &AtomicBool,
+        budget: &OutputBudget,
     ) -> Result<v1::SearchResponse> {
         let v1::CheckRequest { compile, mut conditions, mut patterns, throwing, sarif } = request;
         if conditions.is_empty() && patterns.is_empty() {
@@ -70,9 +68,9 @@ impl Engine {
         let tests = conditions.into_iter().map(condition).chain(patterns.into_iter().map(|text| session.pattern(text)));
         let tests: Tests = tests.collect::<Result<_>>()?;
         let names = tests.1.clone();
-        let mut response = session.search(&targets, tests, Reach::All, throwing, stop)?;
+        let mut response = session.search(&targets, tests, Reach::All, throwing, budget)?;
         if sarif && response.needs.is_empty() {
-            response.sarif = sarif::log(&names, &response.matches);
+            response.sarif = sarif::log(&names, &response.matches, budget)?;
         }
         Ok(response)
     }
@@ -91,7 +89,7 @@ impl Engine {
 impl Session {
     fn pattern(&self, text: String) -> Result<(Test, String)> {
         let parsed = inferry_ir::parse_pattern(self.engine.universe(), &*self.world, &text);
-        Ok((Test::Pattern(parsed.map_err(|error| Reason::InvalidPattern.because(error))?), text.trim().to_owned()))
+        Ok((Test::Pattern(parsed.map_err(|error| Reason::InvalidPattern.because(error))?), abridge(text.trim())))
     }
 
     fn search(
@@ -100,23 +98,25 @@ impl Session {
         (tests, names): Tests,
         reach: Reach,
         throwing: bool,
-        cancelled: &AtomicBool,
+        budget: &OutputBudget,
     ) -> Result<v1::SearchResponse> {
-        let (roots, _) = self.for_instances(targets, |wanted| Ok(wanted.clone()))?;
-        let (search, job) = (Search { tests: &tests, reach, throwing, most_hits: MOST_MATCHES }, self.job(cancelled));
+        let (roots, _) = self.for_instances(targets, budget, |wanted| Ok(wanted.clone()))?;
+        let (search, job) =
+            (Search { tests: &tests, reach, throwing, most_hits: MOST_MATCHES }, self.job(budget.cancelled));
         let mut entry = Entry::start();
         let scan = self.with_answers(|| self.engine.compiler.search(&job, &roots, &search, &mut entry.statistics));
         self.account.add(&mut entry, || vec![KeyValue::new("inferry.world_age", i64::from(self.world.age()))]);
         let mut response = v1::SearchResponse { world: Some(describe(&self.world)), ..Default::default() };
         match scan {
             Ok(scan) => {
-                response.matches = scan.hits.into_iter().map(|hit| wire_form(hit, &names)).collect();
+                response.matches =
+                    scan.hits.into_iter().map(|hit| wire_form(hit, &names, budget)).collect::<Result<_>>()?;
                 response.match_count = scan.hit_count.try_into().unwrap_or(u32::MAX);
                 (response.instances, response.instructions) = (scan.instances as u32, scan.instructions);
-                response.text = render(&response);
+                response.text = counted(budget, render(&response))?;
             }
             Err(Failure::Compiler(compiler::Error::Needs(needs))) => {
-                response.needs = needs.into_iter().map(|need| self.ask(need)).collect::<Result<_>>()?;
+                response.needs = self.ask(&needs, budget)?;
             }
             Err(Failure::Compiler(error)) => {
                 return Err(self.diagnose(&error, targets.first().filter(|_| targets.len() == 1)));
@@ -127,17 +127,22 @@ impl Session {
     }
 }
 
-fn wire_form(Hit { test, message, instruction, bindings, chain }: Hit, names: &[String]) -> v1::Match {
+fn wire_form(
+    Hit { test, message, instruction, bindings, chain }: Hit,
+    names: &[String],
+    budget: &OutputBudget,
+) -> Result<v1::Match> {
+    budget.check(chain.iter().map(|frame| frame.location.file.len().min(LONGEST_QUOTE)).sum())?;
     let frame = |it: compiler::Frame| v1::Frame {
         function: it.function,
-        file: it.location.file.to_string(),
+        file: abridge(&it.location.file),
         line: it.location.line,
     };
     let chain: Vec<_> = chain.into_iter().map(frame).collect();
     let v1::Frame { file, line, .. } = chain.last().cloned().unwrap_or_default();
     let bindings = bindings.into_iter().map(|[hole, value, r#type]| v1::HoleBinding { hole, value, r#type }).collect();
     let message = if message.is_empty() { format!("`{}` matches", names[test]) } else { message };
-    v1::Match { test: names[test].clone(), message, instruction, bindings, file, line, chain }
+    counted(budget, v1::Match { test: names[test].clone(), message, instruction, bindings, file, line, chain })
 }
 
 fn render(response: &v1::SearchResponse) -> String {

@@ -1,14 +1,15 @@
 //! A request once it is read: its world, its context and the signatures that it wants compiled.
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::Arc;
 
 use inferry_compiler::{self as compiler, BoundsChecks, Context, MethodInstance, World};
-use inferry_ir::{Digest, Digester, Location, Term, Universe};
+use inferry_ir::{Digest, Digester, Location, OutputBudget, OutputError, Term, Universe};
 use inferry_proto::{
     TermList, TermWriter,
     v1::{self, signature::Form},
 };
 use parking_lot::Mutex;
+use prost::Message;
 use rustc_hash::FxHashSet;
 
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
     engine::Engine,
     error::Result,
     modules::Module,
+    pool::check_caller,
     spans::in_store,
     stored::Prefetched,
     worlds::{PRELUDE, Step, Storing, describe},
@@ -69,6 +71,18 @@ impl From<Error> for Failure {
     }
 }
 
+impl From<OutputError> for Failure {
+    fn from(error: OutputError) -> Self {
+        Self::Worker(error.into())
+    }
+}
+
+/// Counts a part of a reply towards the limit on its size.
+pub(crate) fn counted<M: Message>(budget: &OutputBudget, part: M) -> Result<M> {
+    budget.spend(part.encoded_len())?;
+    Ok(part)
+}
+
 /// One signature of a batch, with the key of its reply.
 pub(crate) type Item = Result<(Digest, Target)>;
 
@@ -82,7 +96,7 @@ impl Engine {
         let files: Vec<Module> = request.files.into_iter().map(Module::of_file).collect();
         let (base, chain) = in_store("store.world", &call.trace, || {
             let base = self.world_or_prelude(&request.world)?;
-            self.extend(&base, files.iter().map(Step::from), Storing::IfNew).map(|chain| (base, chain))
+            self.extend(&base, files.iter().map(Step::from), Storing::IfNew, &call.supplier).map(|chain| (base, chain))
         })?;
         let world = chain.last().map_or(base, |linked| linked.world.clone());
         let reader = Reader::new(self.universe(), &world, &request.terms)?;
@@ -101,7 +115,13 @@ impl Engine {
                 .collect(),
         };
         check_length(targets.len(), self.settings)?;
-        let answers = RequestAnswers::new(self.clone(), world.clone(), request.answers, request.own_bodies_only)?;
+        let answers = RequestAnswers::new(
+            self.clone(),
+            world.clone(),
+            request.answers,
+            call.supplier.clone(),
+            request.own_bodies_only,
+        )?;
         let session = self.session(&reader, request.context, output, answers, call)?;
         Ok((Session { files, ..session }, targets))
     }
@@ -114,7 +134,7 @@ impl Engine {
         let world = in_store("store.world", &call.trace, || self.world_or_prelude(&request.world))?;
         let reader = Reader::new(self.universe(), &world, &request.terms)?;
         let answered = answers::digest(&request.answers);
-        let answers = RequestAnswers::new(self.clone(), world.clone(), request.answers, false)?;
+        let answers = RequestAnswers::new(self.clone(), world.clone(), request.answers, call.supplier.clone(), false)?;
         let session = self.session(&reader, request.context, output_of(request.output)?, answers, call)?;
         let item = |signature| {
             let signature = reader.signature(signature)?;
@@ -123,7 +143,7 @@ impl Engine {
             let key = digester.digest(self.universe().digest(signature)).finish();
             Ok((key, Target { signature, method: None, location: None }))
         };
-        let items = request.signatures.iter().map(item).collect();
+        let items = request.signatures.iter().map(|it| check_caller().map(|()| item(it))).collect::<Result<_>>()?;
         Ok((session, items))
     }
 
@@ -155,8 +175,8 @@ impl Engine {
 }
 
 impl Session {
-    pub(crate) fn compile(&self, targets: &[Target], cancelled: &AtomicBool) -> Result<v1::CompileResponse> {
-        let (instances, needs) = self.for_instances(targets, |wanted| self.instance(wanted, cancelled))?;
+    pub(crate) fn compile(&self, targets: &[Target], budget: &OutputBudget) -> Result<v1::CompileResponse> {
+        let (instances, needs) = self.for_instances(targets, budget, |wanted| self.instance(wanted, budget))?;
         Ok(v1::CompileResponse { world: Some(describe(&self.world)), instances, needs, ..Default::default() })
     }
 
@@ -165,6 +185,7 @@ impl Session {
     pub(crate) fn for_instances<T>(
         &self,
         targets: &[Target],
+        budget: &OutputBudget,
         mut work: impl FnMut(&MethodInstance) -> std::result::Result<T, Failure>,
     ) -> Result<(Vec<T>, Vec<v1::Need>)> {
         let compiler = &self.engine.compiler;
@@ -177,6 +198,7 @@ impl Session {
                 None => compiler.method_instances(&self.world, &self.context, target.signature),
             };
             for wanted in wanted.map_err(|error| self.diagnose(&error, Some(target)))? {
+                budget.check(0)?;
                 match work(&wanted) {
                     Ok(instance) => instances.push(instance),
                     Err(Failure::Compiler(compiler::Error::Needs(more))) => {
@@ -200,7 +222,7 @@ impl Session {
         } else if !needs.is_empty() {
             instances.clear();
         }
-        Ok((instances, needs.into_iter().map(|need| self.ask(need)).collect::<Result<_>>()?))
+        Ok((instances, self.ask(&needs, budget)?))
     }
 }
 
@@ -250,7 +272,9 @@ impl<'a> Reader<'a> {
     }
 
     fn context(&self, wire: &v1::Context) -> Result<Context> {
-        let signatures = |list: &[v1::Signature]| list.iter().map(|each| self.signature(each)).collect::<Result<_>>();
+        let signatures = |list: &[v1::Signature]| {
+            list.iter().map(|it| check_caller().and_then(|()| self.signature(it))).collect::<Result<_>>()
+        };
         let method_table = wire.method_table.map(|index| self.terms.closed(self.universe, index));
         let default = Context::default();
         if wire.rules.len() > MOST_PATTERNS {

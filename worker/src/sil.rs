@@ -1,13 +1,13 @@
 //! Compiles a file of SIL, with each function's result cached under a key that covers all that it depends on.
 //! No world is involved, so an entry is never out of date.
 
-use std::sync::{Arc, atomic::AtomicBool};
+use std::sync::Arc;
 
 use inferry_compiler::Pass;
-use inferry_ir::Digest;
+use inferry_ir::{Digest, OutputBudget, abridge};
 use inferry_proto::v1;
 use inferry_sil::{Entry, Module, Options, Refusal, RefusalKind, Shape, Source};
-use inferry_store::Packed;
+use inferry_store::{MemoRow, Packed, Provenance};
 use opentelemetry::KeyValue;
 use prost::Message;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,7 @@ use crate::{
     engine::Engine,
     error::Result,
     metrics::Source as Tier,
+    session::counted,
 };
 
 /// An [`Entry`] as a memo.
@@ -72,7 +73,7 @@ impl Engine {
         self: &Arc<Self>,
         mut request: v1::CompileRequest,
         call: Call,
-        cancelled: &AtomicBool,
+        budget: &OutputBudget,
     ) -> Result<v1::CompileResponse> {
         let (lists_changes, timings) = (std::mem::take(&mut request.changes), std::mem::take(&mut request.timings));
         let file = request.files.pop().filter(|_| request == v1::CompileRequest::default());
@@ -84,14 +85,15 @@ impl Engine {
             (Account::new(self.clone(), call), account::Entry::start(), Source::new(&path, text));
         let module = Module::new(&source)?;
         let found = self.find_functions(module.functions().map(|(_, key)| key).filter(|_| !lists_changes));
-        let options = Options { cancelled, lists_changes, largest_body: self.settings.limits.instructions };
-        let outcome = module.compile(&|key| Some(found.get(&key)?.0.clone()), options);
+        let options =
+            Options { cancelled: budget.cancelled, lists_changes, largest_body: self.settings.limits.instructions };
+        let outcome = module.compile_within(&|key| Some(found.get(&key)?.0.clone()), options, budget.left());
 
         entry.statistics.calls_inlined = outcome.statistics.calls_inlined;
         entry.statistics.time[Pass::MandatoryInline as usize] = outcome.statistics.inlining;
         entry.statistics.edits[Pass::MandatoryInline as usize] = outcome.statistics.edits;
         entry.error = outcome.result.as_ref().err().map(|refusal| refusal.message.clone()).unwrap_or_default();
-        account.add(&mut entry, || vec![KeyValue::new("inferry.file", path.clone())]);
+        account.add(&mut entry, || vec![KeyValue::new("inferry.file", abridge(&path))]);
         let name = format!("{path:.1000}");
         account.record(entry, self.compiler.root().clone(), |_, record| record.signature = name);
 
@@ -100,7 +102,9 @@ impl Engine {
             let entry = Arc::new(entry);
             tiers.remove(&key);
             self.functions.insert(key, entry.clone());
-            self.ledger.defer(move |findings| findings.memos.push((key, pack(&entry))));
+            self.defer(move |findings| {
+                findings.memos.push(MemoRow { key, content: pack(&entry), provenance: Provenance::default() })
+            });
         }
         let function = |(name, key): (&str, Digest)| {
             let tier = tiers.get(&key).copied().unwrap_or(Tier::NeverSeen);
@@ -110,11 +114,11 @@ impl Engine {
         let inferry_sil::Compiled { text, remarks } = outcome.result?;
         let sil = v1::SilModule { text, remarks, functions: module.functions().map(function).collect() };
         let passes = if timings { account.passes() } else { Vec::new() };
-        Ok(v1::CompileResponse { sil: Some(sil), changes: outcome.changes, passes, ..Default::default() })
+        counted(budget, v1::CompileResponse { sil: Some(sil), changes: outcome.changes, passes, ..Default::default() })
     }
 
     /// A failure of the store is only a miss.
-    fn find_functions(&self, keys: impl Iterator<Item = Digest>) -> FxHashMap<Digest, (Arc<Entry>, Tier)> {
+    fn find_functions(self: &Arc<Self>, keys: impl Iterator<Item = Digest>) -> FxHashMap<Digest, (Arc<Entry>, Tier)> {
         let (mut found, mut lacking) = (FxHashMap::default(), Vec::new());
         for key in keys {
             match self.functions.get(&key) {
@@ -123,7 +127,7 @@ impl Engine {
             }
         }
         self.ledger.upkeep.note(|uses| uses.memos.extend(found.keys()));
-        let stored = self.ledger.memos(&lacking).inspect_err(|error| self.ledger.report(error)).unwrap_or_default();
+        let stored = self.memos(&lacking).inspect_err(|error| self.ledger.report(error)).unwrap_or_default();
         for (key, entry) in stored.iter().filter_map(|(key, packed)| Some((*key, Arc::new(unpack(packed)?)))) {
             self.functions.insert(key, entry.clone());
             found.insert(key, (entry, Tier::Database));

@@ -1,14 +1,9 @@
-//! What an operator asks of the cache: its figures, and that it forget something.
+//! What the store holds for a tenant, and what this process has done for it.
 
-use std::time::{Duration, SystemTime};
+use inferry_proto::v1::{self, CacheOutcome};
+use inferry_store::Usage;
 
-use inferry_proto::v1::{self, CacheOutcome, purge_request::Selection as Wanted};
-use inferry_store::{Removal, Removed, Selection, Usage};
-
-use crate::{
-    Call, Reason, Tenant,
-    error::{Result, parse_digest},
-};
+use crate::{Call, Tenant, error::Result};
 
 impl Tenant {
     pub async fn get_statistics(&self, _: v1::GetStatisticsRequest, _: Call) -> Result<v1::GetStatisticsResponse> {
@@ -39,37 +34,5 @@ impl Tenant {
             audit_differences: metrics.counts.audit_differences.get(),
             audit_reports: self.state.audit.reports(),
         })
-    }
-
-    pub async fn purge(&self, request: v1::PurgeRequest, _: Call) -> Result<v1::PurgeResponse> {
-        let ledger = &self.state.ledger;
-        ledger.flush().await?;
-        let Removed { instances, memos, worlds } = match request.selection {
-            Some(Wanted::Context(digest)) => {
-                ledger.store.purge(Selection::Context(parse_digest(&digest, "a context's digest")?)).await?
-            }
-            Some(Wanted::World(name)) => {
-                let id = self.on_pool(move |engine, _| engine.stored_row(&name)).await?.id;
-                ledger.store.purge(Selection::World(id)).await?
-            }
-            Some(Wanted::IdleSeconds(seconds)) => self.purge_idle(Duration::from_secs(seconds.into())).await?,
-            None => return Err(Reason::MalformedRequest.because("a purge needs a context, a world or an idle time")),
-        };
-        // Memory does not know which of its instances were meant, and all of it can be found again.
-        self.forget();
-        Ok(v1::PurgeResponse { instances, memos, worlds })
-    }
-
-    async fn purge_idle(&self, idle: Duration) -> Result<Removed> {
-        self.state.ledger.save_uses().await?;
-        let (used_by, mut total) =
-            (SystemTime::now().checked_sub(idle).unwrap_or(SystemTime::UNIX_EPOCH), Removed::default());
-        loop {
-            let removed = self.state.ledger.evict(u64::MAX, used_by, used_by, Removal::Purged).await?;
-            if removed == Removed::default() {
-                return Ok(total);
-            }
-            total += removed;
-        }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use inferry_compiler::{self as compiler, Job, MethodInstance};
-use inferry_ir::{Digest, Term};
+use inferry_ir::{Digest, OutputBudget, Term};
 use inferry_proto::v1::{self, CacheOutcome};
 use inferry_store::{Candidate, Grounds, InstanceKey};
 use rustc_hash::FxHashMap;
@@ -63,6 +63,8 @@ impl Session {
         let (engine, world) = (&self.engine, self.world.id());
         if !engine.ledger.may_have(key.digest) {
             return Ok(Err(Source::NeverSeen));
+        } else if self.answers.is_isolated() {
+            return Ok(Err(Source::Unavailable));
         }
         let ahead = self.fetched.lock().clone();
         let fetched = ahead.map_or_else(|| engine.prefetch(world), Ok).and_then(|prefetched| {
@@ -128,17 +130,28 @@ impl Session {
 
 impl Engine {
     fn prefetch(&self, world: Digest) -> Result<Arc<Prefetched>> {
-        let fetch = || wait(self.ledger.store.known_instances(world, PREFETCHED_INSTANCES)).map(Prefetched::new);
-        self.prefetched.try_get_with(world, fetch).map_err(Arc::unwrap_or_clone)
+        if let Some(prefetched) = self.prefetched.get(&world) {
+            return Ok(prefetched);
+        }
+        let (store, cache) = (self.ledger.store.clone(), self.prefetched.clone());
+        wait(self.prefetching.join(world, async move {
+            let prefetched = Prefetched::new(store.known_instances(world, PREFETCHED_INSTANCES).await?);
+            cache.insert(world, prefetched.clone());
+            Ok(prefetched)
+        }))
     }
 
-    fn discard_damaged(&self, id: Digest) {
+    fn discard_damaged(self: &Arc<Self>, id: Digest) {
         self.ledger.report_damage("instance", id);
-        self.ledger.defer(move |findings| findings.damaged_instances.push(id));
+        self.defer(move |findings| findings.damaged_instances.push(id));
     }
 
     /// The caller has flushed the ledger, so the store has every instance that this worker has returned.
-    pub(crate) fn get_instance(&self, request: &v1::GetInstanceRequest) -> Result<v1::GetInstanceResponse> {
+    pub(crate) fn get_instance(
+        self: &Arc<Self>,
+        request: &v1::GetInstanceRequest,
+        budget: &OutputBudget,
+    ) -> Result<v1::GetInstanceResponse> {
         let (store, output) = (&self.ledger.store, output_of(request.output)?);
         let id = parse_digest(&request.id, "an instance's id")?;
         let unknown = |problem: &str| Reason::UnknownInstance.because(format!("instance {id} {problem}"));
@@ -150,10 +163,13 @@ impl Engine {
             return Err(unknown("is not known to hold in that world; compile it there first"));
         };
         let Some(instance) = CodeInstance::unpack(self.universe(), &world, row.key, id, &row.code) else {
+            if row.compiler != *code::PRODUCER {
+                return Err(unknown("is from another version of Inferry; compile it again"));
+            }
             self.discard_damaged(id);
             return Err(unknown("was damaged"));
         };
-        let instance = instance.present(&self.compiler, &world, first_age, output, CacheOutcome::Database)?;
+        let instance = instance.present(&self.compiler, &world, first_age, output, CacheOutcome::Database, budget)?;
         Ok(v1::GetInstanceResponse { world: Some(describe(&world)), instance: Some(instance) })
     }
 }

@@ -16,10 +16,10 @@ use rustc_hash::FxHashSet;
 use crate::{error::Result, ledger::Ledger, worlds};
 
 /// How often uses are saved and the store is measured, which takes in what other servers have added.
-const PERIOD: Duration = Duration::from_secs(15);
+pub(crate) const PERIOD: Duration = Duration::from_secs(15);
 
 /// A world that was used this recently is not collected, so a client has time to name it or to compile in it.
-const GRACE: Duration = Duration::from_secs(60);
+pub(crate) const GRACE: Duration = Duration::from_secs(60);
 
 const MOST_REMOVALS_ON_RECORD: u64 = 100_000;
 
@@ -87,7 +87,7 @@ impl Ledger {
         Ok(())
     }
 
-    /// Does what is due, and makes up for uploads, which are never refused.
+    /// Does what is due, and makes up for uploads, which have only their own quota.
     pub(crate) async fn tend(&self) -> Result<()> {
         self.make_room(0).await.map(drop)
     }
@@ -102,8 +102,7 @@ impl Ledger {
         let mut stored = self.measure().await?.bytes;
         while !upkeep.has_room(bytes) {
             // An eighth more than is needed, so that this is seldom done.
-            let (excess, now) = ((stored + bytes).saturating_sub(upkeep.cap / 8 * 7), SystemTime::now());
-            let removed = self.evict(excess, now, now - GRACE, Removal::Evicted).await?;
+            let removed = self.evict(self.eviction((stored + bytes).saturating_sub(upkeep.cap / 8 * 7))).await?;
             counts.instances_evicted.inc_by(removed.instances);
             counts.worlds_collected.inc_by(removed.worlds);
             stored = self.measure().await?.bytes;
@@ -118,15 +117,15 @@ impl Ledger {
         Ok(upkeep.has_room(bytes))
     }
 
-    pub(crate) async fn evict(
-        &self,
-        bytes: u64,
-        used_by: SystemTime,
-        worlds_used_by: SystemTime,
-        cause: Removal,
-    ) -> Result<Removed> {
+    /// The usual way to free this much.
+    pub(crate) fn eviction(&self, bytes: u64) -> Eviction {
         let (keep, records) = (worlds::prelude_id(), MOST_REMOVALS_ON_RECORD.min(self.upkeep.cap / 8 / ROW_BYTES));
-        let removed = self.store.evict(Eviction { bytes, used_by, worlds_used_by, keep, records, cause }).await?;
+        let (used_by, cause) = (SystemTime::now(), Removal::Evicted);
+        Eviction { bytes, used_by, worlds_used_by: used_by - GRACE, only_worlds: false, keep, records, cause }
+    }
+
+    pub(crate) async fn evict(&self, eviction: Eviction) -> Result<Removed> {
+        let removed = self.store.evict(eviction).await?;
         if removed.worlds > 0 {
             self.upkeep.next_epoch();
         }

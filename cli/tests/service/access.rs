@@ -62,7 +62,7 @@ fn over_both(
 #[test]
 fn every_route_and_rpc_obeys_scopes_and_tenants() {
     let (database, logs) = (Database::postgres(), tempfile::NamedTempFile::new().unwrap());
-    let tokens = ["read", "write", "admin"].map(|scope| token(&database.url, "owner", scope));
+    let tokens = ["read", "guest", "write", "admin"].map(|scope| token(&database.url, "owner", scope));
     let stranger = token(&database.url, "stranger", "admin");
     let start = |kind, workers: &[&str]| {
         Server::spawn(kind, "127.0.0.1:0", |command| {
@@ -77,7 +77,7 @@ fn every_route_and_rpc_obeys_scopes_and_tenants() {
     let worker = start("worker", &[]);
     let front = start("serve", &["--worker", &worker.url]);
 
-    let owned = |route, request: Value| front.post_json(route, &request).bearer_auth(&tokens[2]);
+    let owned = |route, request: Value| front.post_json(route, &request).bearer_auth(&tokens[3]);
     let module = json!({ "file": file("classified(%x::Int64) = %x + 1"), "hint": "a hint" });
     let created: v1::CreateWorldResponse =
         reply(owned("/v1/worlds", json!({ "parent": "prelude", "modules": [module] })));
@@ -113,14 +113,15 @@ fn every_route_and_rpc_obeys_scopes_and_tenants() {
         ("ListWorlds", 0, json!({}), "OK"),
         ("GetHistory", 0, json!({ "world": world }), "UNKNOWN_WORLD"),
         ("DiffWorlds", 0, json!({ "world": world }), "UNKNOWN_WORLD"),
-        ("UpdateRef", 1, json!({ "name": "other", "world": world }), "UNKNOWN_WORLD"),
+        ("UpdateRef", 2, json!({ "name": "other", "world": world }), "UNKNOWN_WORLD"),
         ("ListRefs", 0, json!({}), "OK"),
         ("GetStatistics", 0, json!({}), "OK"),
         ("GetOverview", 0, json!({}), "OK"),
         ("ListCompiles", 0, json!({}), "OK"),
         ("GetCompile", 0, json!({ "id": record }), "UNKNOWN_COMPILE"),
         ("Inspect", 0, json!({ "id": record }), "UNKNOWN_COMPILE"),
-        ("Purge", 2, json!({ "world": world }), "UNKNOWN_WORLD"),
+        ("ListSupplied", 3, json!({}), "OK"),
+        ("Purge", 3, json!({ "world": world }), "UNKNOWN_WORLD"),
     ];
     let document: Value = serde_json::from_str(&front.get("/openapi.json").send().unwrap().text().unwrap()).unwrap();
     let routes = document["paths"].as_object().unwrap().iter().flat_map(|(path, verbs)| {

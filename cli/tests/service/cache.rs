@@ -233,12 +233,11 @@ fn worlds_in_memory_compile_while_postgres_is_down() {
     let world = server.world("prelude", &[PROGRAM]);
     database.allow_connections(false);
     assert!(server.compile(&world, OUTER).text.contains("1234"));
-    assert_eq!(server.get("/readyz").send().unwrap().status(), 503);
+    crate::server::eventually(|| !server.is_ready());
     refusal(server.post("/v1/compile", "text/plain", UNRELATED), 503, "DATABASE");
 
     database.allow_connections(true);
-    // The pool may still hold a connection that was cut.
-    assert!((0..20).any(|_| server.get("/readyz").send().unwrap().status() == 200));
+    crate::server::eventually(|| server.is_ready());
     server.stop();
     assert_eq!(database.count("code_instances"), 1);
 }

@@ -38,7 +38,7 @@ fn cluster() -> String {
 }
 
 /// Every column must be text.
-fn query(url: &str, sql: &str) -> Vec<Vec<String>> {
+pub fn query(url: &str, sql: &str) -> Vec<Vec<String>> {
     macro_rules! fetch {
         ($connection:ty) => {{
             let mut connection = <$connection>::connect(url).await.unwrap();
@@ -69,7 +69,15 @@ impl Database {
     }
 
     pub async fn open(&self) -> inferry_store::SharedStore {
-        inferry_store::Database::open(&self.url).await.unwrap().store(inferry_worker::DEFAULT_TENANT)
+        inferry_store::Database::open(&self.url, inferry_store::DEFAULT_QUERY_TIME)
+            .await
+            .unwrap()
+            .store(inferry_worker::DEFAULT_TENANT)
+    }
+
+    /// A SQLite database's file.
+    pub fn path(&self) -> &str {
+        self.url.strip_prefix("sqlite://").unwrap()
     }
 
     pub fn rows(&self, sql: &str) -> Vec<Vec<String>> {

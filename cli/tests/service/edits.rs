@@ -34,7 +34,7 @@ fn from_nothing(modules: &[String], request: &Value) -> Result<Vec<u8>, String> 
     (request["world"], request["files"]) = (json!(""), modules.iter().map(|text| file(text)).collect());
     let response = RUNTIME.block_on(async {
         let worker = Worker::new(None, Settings::default(), Default::default());
-        worker.tenant("any").await?.compile(serde_json::from_value(request).unwrap(), Default::default()).await
+        worker.tenant("any", false).await?.compile(serde_json::from_value(request).unwrap(), Default::default()).await
     });
     response.map(|it| without_outcomes(it).encode_to_vec()).map_err(|error| error.reason.name().to_owned())
 }

@@ -1,8 +1,6 @@
 //! Two front ends, three workers and Postgres under load, while each of them fails in turn.
 
 use std::{
-    io::{BufRead, BufReader},
-    process::{Command, Stdio},
     sync::{
         Mutex,
         atomic::{AtomicU32, Ordering::Relaxed},
@@ -17,8 +15,9 @@ use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
 use crate::{
+    cluster::Cluster,
     fleet::{front_of, worker},
-    server::{Server, eventually, file, in_repository, reply, stdout_of},
+    server::{Server, eventually, file, http_client, reply},
 };
 
 const REQUESTS: u32 = 10_000;
@@ -85,19 +84,15 @@ impl Farm {
 
 #[test]
 fn no_request_is_lost_or_wrong() {
-    // This Postgres lasts until its input is closed.
-    let mut keeper = Command::new(in_repository("scripts/with-postgres"));
-    keeper.args(["sh", "-c", r#"echo "$INFERRY_TEST_POSTGRES"; echo "$INFERRY_TEST_PG_CTL"; cat"#]);
-    let mut keeper = keeper.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(keeper.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let (database, pg_ctl) = (lines.next().unwrap(), lines.next().unwrap());
+    let cluster = Cluster::start();
+    let database = cluster.url.clone();
 
     let mut workers = Vec::from([(); 3].map(|()| worker(&database)));
     let urls: Vec<_> = workers.iter().map(|it| it.url.clone()).collect();
     let start_front =
         |address: &str| front_of(&database, address, &urls.iter().map(String::as_str).collect::<Vec<_>>());
     let mut fronts = Vec::from(["127.0.0.1:0"; 2].map(start_front));
-    let client = Client::builder().no_proxy().timeout(Duration::from_secs(120)).build().unwrap();
+    let client = http_client();
     let (answered, retried, acknowledged) = Default::default();
     let farm = &Farm { client, fronts: [0, 1].map(|at| fronts[at].url.clone()), answered, retried, acknowledged };
 
@@ -128,13 +123,13 @@ fn no_request_is_lost_or_wrong() {
         after(5700);
         fronts.push(start_front(&address));
         after(6500);
-        stdout_of(Command::new(&pg_ctl).args(["stop", "--mode=immediate"]));
+        cluster.control(&["stop", "--mode=immediate"]);
         eventually(|| {
             fronts[0].metric("inferry_database_up") == 0
                 && workers.iter().all(|it| it.metric("inferry_database_up") == 0)
         });
         assert_eq!(fronts[0].get("/readyz").send().unwrap().status(), 503);
-        stdout_of(Command::new(&pg_ctl).args(["restart", "--log=log"]));
+        cluster.control(&["restart", "--log=log"]);
         after(8500);
         workers.remove(1);
     });
@@ -149,6 +144,4 @@ fn no_request_is_lost_or_wrong() {
         assert!(refs.iter().any(|it| it.name == *name && it.world.as_ref() == Some(world)), "{name}");
         assert!(server.compile(world, "f(Int8)").text.contains(&format!(", {constant})")));
     }
-    drop((server, keeper.stdin.take()));
-    assert!(keeper.wait().unwrap().success());
 }

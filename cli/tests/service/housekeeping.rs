@@ -1,16 +1,17 @@
 //! Eviction, collection, damage, audits and purges.
 
-use std::thread;
+use std::{thread, time::SystemTime};
 
 use inferry_ir::Digest;
 use inferry_proto::v1::{self, CacheOutcome, Verdict};
-use inferry_store::{Findings, Validity};
+use inferry_store::{Eviction, Findings, Removal, Validity};
 use serde_json::json;
 
 use crate::{
+    access::token,
     database::{Database, RUNTIME, on_both_databases},
     refs::update,
-    server::{Server, refusal, stdout_of},
+    server::{Server, eventually, file, refusal, reply, stdout_of},
 };
 
 on_both_databases!(
@@ -19,6 +20,7 @@ on_both_databases!(
     collection_beside_uploads_breaks_no_named_world,
     damage_is_counted_and_mended,
     a_purge_takes_only_what_it_names,
+    uploads_stop_at_their_quota_and_leave_room_for_code,
 );
 
 const PROGRAM: &str = "leaf(%x) = %x * 1234\ntop(%x) = leaf(%x)";
@@ -61,7 +63,7 @@ fn only_unnamed_worlds_are_collected(database: &Database) {
     let named = server.world("prelude", &[PROGRAM, EDIT]);
     let unnamed = other.world(&named.id, &["extra() = 1"]);
     server.call::<v1::UpdateRefResponse>("/v1/refs/update", &update("main", "", &named.id));
-    assert_eq!(crate::server::reply::<v1::PurgeResponse>(purge_unused(&server)).worlds, 1);
+    assert_eq!(reply::<v1::PurgeResponse>(purge_unused(&server)).worlds, 1);
     assert_eq!([database.count("worlds"), database.count("modules")], [3, 3]);
     assert!(Server::start(database).compile(&named, TOP).text.contains("5678"));
 
@@ -74,7 +76,9 @@ fn only_unnamed_worlds_are_collected(database: &Database) {
 }
 
 fn collection_beside_uploads_breaks_no_named_world(database: &Database) {
-    let (collector, server) = (Server::start(database), Server::start(database));
+    let server = Server::start(database);
+    server.world("prelude", &[PROGRAM]);
+    let keep = database.rows("SELECT id FROM worlds WHERE age = 1")[0][0].parse().unwrap();
     let post = |path: &str, request| server.post_json(path, &request).send().unwrap();
     thread::scope(|scope| {
         let client = scope.spawn(|| {
@@ -91,8 +95,20 @@ fn collection_beside_uploads_breaks_no_named_world(database: &Database) {
                 assert!((0..100).any(|_| attempt()));
             }
         });
+        // A purge's reply waits for the leases, so it would seldom meet an upload.
+        let store = RUNTIME.block_on(database.open());
         while !client.is_finished() {
-            purge_unused(&collector).send().unwrap();
+            let (now, cause) = (SystemTime::now(), Removal::Purged);
+            let eviction = Eviction {
+                bytes: u64::MAX,
+                used_by: now,
+                worlds_used_by: now,
+                only_worlds: false,
+                keep,
+                records: 0,
+                cause,
+            };
+            _ = RUNTIME.block_on(store.evict(eviction));
         }
     });
     let server = Server::start(database);
@@ -188,4 +204,42 @@ fn a_purge_takes_only_what_it_names(database: &Database) {
     assert_eq!([server.compile(&old, TOP).cache(), in_other_context()], [CacheOutcome::Compiled; 2]);
     server.stop();
     assert_eq!(Server::start(database).compile(&new, TOP).cache(), CacheOutcome::Database);
+}
+
+fn uploads_stop_at_their_quota_and_leave_room_for_code(database: &Database) {
+    const CAP: u64 = 1 << 20;
+    let [guest, writer] = ["guest", "write"].map(|scope| token(&database.url, "default", scope));
+    let server = Server::process("serve", "127.0.0.1:0", &database.url, "--cache-size 1");
+    let post = |token: &str, path, request| server.post_json(path, &request).bearer_auth(token);
+    let upload = |token: &str, seed| {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let noise: String = (0..40_000).map(|_| random.alphanumeric()).collect();
+        let modules = [json!({ "file": file(&format!("# {noise}\nf(%x) = %x + {seed}")) })];
+        post(token, "/v1/worlds", json!({ "parent": "prelude", "modules": modules }))
+    };
+    let stored = || reply::<v1::GetStatisticsResponse>(server.get("/v1/statistics").bearer_auth(&writer));
+    let first = reply::<v1::CreateWorldResponse>(upload(&writer, 0)).worlds.remove(0);
+    reply::<v1::UpdateRefResponse>(post(&writer, "/v1/refs/update", update("main", "", &first.id)));
+    for (token, mut seeds, quota) in [(&guest, 1..100, CAP / 2), (&writer, 100..200, CAP / 4 * 3)] {
+        let refused = seeds.find(|&seed| upload(token, seed).send().unwrap().status() != 200).unwrap();
+        assert!(refusal(upload(token, refused), 422, "QUOTA_EXCEEDED").contains(&format!("quota of {quota}")));
+        assert!((quota - 40_000..=quota).contains(&stored().stored_bytes), "{:?}", stored());
+    }
+    let name = |at| post(&writer, "/v1/refs/update", update(&format!("r{at}"), "", &first.id));
+    let refused = (0..100).find(|&at| name(at).send().unwrap().status() != 200).unwrap();
+    refusal(name(refused), 422, "QUOTA_EXCEEDED");
+
+    // What is stored can be sent again, and code is still saved.
+    reply::<v1::CreateWorldResponse>(upload(&guest, 0));
+    reply::<v1::CompileResponse>(post(
+        &guest,
+        "/v1/compile",
+        json!({ "world": "main", "signature": { "text": "f(Int64)" } }),
+    ));
+    assert_eq!(stored().instances, 1);
+
+    database.rows("UPDATE worlds SET used_at = 0");
+    eventually(|| upload(&writer, 300).send().unwrap().status() == 200);
+    assert!(stored().worlds_collected > 0 && stored().instances == 1);
+    assert_eq!(database.rows(&format!("SELECT id FROM worlds WHERE id = '{}'", first.id)).len(), 1);
 }

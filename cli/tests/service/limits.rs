@@ -110,9 +110,14 @@ fn each_limit_refuses() {
 
 /// Starts a request whose body does not come, and so stays in flight.
 fn stall(server: &Server, token: &str, length: u64) -> TcpStream {
+    begin(server, "/v1/worlds", token, length)
+}
+
+/// Sends the head of a request in plain text.
+fn begin(server: &Server, path: &str, token: &str, length: u64) -> TcpStream {
     let mut stream = TcpStream::connect(server.address()).unwrap();
     let head = format!("Host: localhost\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}");
-    write!(stream, "POST /v1/worlds HTTP/1.1\r\n{head}\r\n\r\n").unwrap();
+    write!(stream, "POST {path} HTTP/1.1\r\nContent-Type: text/plain\r\n{head}\r\n\r\n").unwrap();
     stream
 }
 
@@ -188,4 +193,36 @@ fn many_clients_are_served_within_the_memory_cap() {
     };
     thread::scope(|scope| (0..256).for_each(|number| _ = scope.spawn(move || client(number))));
     assert!(server.peak_mib() < 256, "{} MiB", server.peak_mib());
+}
+
+#[test]
+fn one_tenant_cannot_hold_every_thread_nor_a_guest_all_of_its_tenant_s() {
+    let database = Database::sqlite();
+    let [guest, writer, other] = [("busy", "guest"), ("busy", "write"), ("other", "write")]
+        .map(|(tenant, scope)| token(&database.url, tenant, scope));
+    let server = Server::process("serve", "127.0.0.1:0", &database.url, "--threads 3");
+    let mut held = Vec::new();
+    for (greedy, threads, modest) in [(&guest, 1, &writer), (&writer, 2, &other)] {
+        for _ in 0..3 {
+            let body = format!("{}\nunique() = {}", slow_program(), held.len());
+            let mut stream = begin(&server, "/v1/compile", greedy, body.len() as u64);
+            stream.write_all(body.as_bytes()).unwrap();
+            held.push(stream);
+        }
+        let load = || ["inferry_threads_busy", "inferry_queue_depth"].map(|name| server.metric(name));
+        eventually(|| load() == [threads, held.len() as u64 - threads]);
+        assert_eq!(text(&server, "f() = 1").bearer_auth(modest).timeout(MOST_TIME).send().unwrap().status(), 200);
+    }
+}
+
+#[test]
+fn distinct_modules_keep_the_process_within_a_quarter_over_its_memory() {
+    let database = Database::sqlite();
+    let server = Server::process("serve", "127.0.0.1:0", &database.url, "--memory 128");
+    for module in 0..1000 {
+        let text: String = (0..300).map(|at| format!("f{at}(%x) = %x + {module}\n")).collect();
+        server.world("prelude", &[&text]);
+    }
+    assert!(server.metric("inferry_compilers_replaced_total") > 0);
+    assert!(server.peak_mib() <= 160, "{} MiB", server.peak_mib());
 }

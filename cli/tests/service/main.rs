@@ -1,8 +1,11 @@
 //! Tests of the real binary against real databases and clients. They share one test binary, which is slow to link.
 
 mod access;
+mod backup;
 mod cache;
+mod cluster;
 mod command_line;
+mod connections;
 mod database;
 mod deployment;
 mod edits;
@@ -14,6 +17,8 @@ mod limits;
 mod manual;
 mod needs;
 mod observed;
+mod outages;
+mod outputs;
 mod protocols;
 mod refs;
 mod refusals;
@@ -25,4 +30,5 @@ mod store;
 mod swift;
 mod tls;
 mod traces;
+mod trust;
 mod worlds;

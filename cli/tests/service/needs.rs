@@ -10,18 +10,18 @@ use crate::{
 
 on_both_databases!(an_answer_is_checked_and_kept_for_other_clients);
 
-const PROGRAM: &str = "
+pub const PROGRAM: &str = "
     @generated @bodiless function same(%x) end
     once(%x) = same(%x)
     twice(%x) = same(same(%x))";
 
 /// A body that returns one of its two arguments.
-fn answer(need: &v1::Need, argument: u32) -> Value {
+pub fn answer(need: &v1::Need, argument: u32) -> Value {
     let body = json!({ "ops": ["OP_RETURN"], "operandCounts": [1], "operands": [argument * 8 + 1] });
     json!({ "id": need.id, "generated": { "body": body, "argumentCount": 2 } })
 }
 
-fn request(world: &v1::World, signature: &str, answers: &[Value]) -> Value {
+pub fn request(world: &v1::World, signature: &str, answers: &[Value]) -> Value {
     json!({ "world": world.id, "signature": { "text": signature }, "answers": answers })
 }
 

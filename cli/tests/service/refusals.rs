@@ -81,10 +81,10 @@ fn a_client_with_another_format_is_told_both() {
     let message = refusal(server.get("/v1/refs").header("inferry-format", "7"), 400, "FORMAT_MISMATCH");
     assert!(message.contains("format 7") && message.contains("format 1"), "{message}");
     server.stop();
-    database.rows("UPDATE _sqlx_migrations SET version = 9");
+    database.rows("UPDATE _sqlx_migrations SET version = 99 WHERE version = 1");
     let output = crate::server::inferry().args(["token", "list", "--database", &database.url]).output().unwrap();
     let message = String::from_utf8(output.stderr).unwrap();
-    assert!(message.contains("version 9") && message.contains("up to version 1"), "{message}");
+    assert!(message.contains("version 99") && message.contains("up to version 2"), "{message}");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use std::{
 use inferry_proto::v1;
 use prost::Message;
 use reqwest::blocking::{Client, RequestBuilder};
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::{Value, json};
 
 use crate::database::Database;
@@ -69,6 +70,17 @@ pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
+pub fn http_client() -> Client {
+    // The server's exporter builds reqwest with rustls, which then wants a provider even for plain HTTP.
+    #[expect(deprecated, reason = "it is the one that the server is built with")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(300)).build().unwrap()
+}
+
+pub fn signal(process: u32, name: &str) {
+    stdout_of(Command::new("sh").args(["-c", r#"kill -"$1" "$0""#, &process.to_string(), name]));
+}
+
 pub fn file(text: &str) -> Value {
     json!({ "path": "test.ir", "text": text })
 }
@@ -95,9 +107,13 @@ impl Server {
     }
 
     pub fn spawn(kind: &str, address: &str, configure: impl FnOnce(&mut Command) -> &mut Command) -> Self {
-        let mut command = inferry();
-        configure(command.args([kind, "--listen", address]).stdout(Stdio::piped()));
-        let client = Client::builder().no_proxy().timeout(Duration::from_secs(300)).build().unwrap();
+        Self::run(configure(inferry().args([kind, "--listen", address])))
+    }
+
+    /// `command` must become the server's process.
+    pub fn run(command: &mut Command) -> Self {
+        command.stdout(Stdio::piped());
+        let client = http_client();
         let mut server = Self { process: command.spawn().unwrap(), client, url: String::new() };
         let mut line = String::new();
         BufReader::new(server.process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
@@ -106,7 +122,17 @@ impl Server {
     }
 
     pub fn signal(&self, name: &str) {
-        stdout_of(Command::new("sh").args(["-c", r#"kill -"$1" "$0""#, &self.process.id().to_string(), name]));
+        signal(self.process.id(), name);
+    }
+
+    /// Sets one of its soft limits, or lifts it as far as the hard one.
+    pub fn limit(&self, resource: Resource, soft: Option<u64>) {
+        let maximum = getrlimit(resource).maximum;
+        prlimit(Some(Pid::from_child(&self.process)), resource, Rlimit { current: soft.or(maximum), maximum }).unwrap();
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.get("/readyz").send().unwrap().status() == 200
     }
 
     /// Sends SIGTERM, and waits for a clean exit.

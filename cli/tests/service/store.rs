@@ -4,7 +4,9 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
 use inferry_ir::Digest;
-use inferry_store::{Findings, Grounds, InstanceKey, InstanceRow, Packed, ReadsRow, Upload, Validity, WorldRow};
+use inferry_store::{
+    Findings, Grounds, HintRow, InstanceKey, InstanceRow, Packed, ReadsRow, Upload, Validity, WorldRow,
+};
 
 use crate::database::{Database, RUNTIME, on_both_databases};
 
@@ -19,6 +21,10 @@ fn digest(number: u32) -> Digest {
     Digest::of(&number.to_le_bytes())
 }
 
+fn hint(key: u32, module: u32) -> HintRow {
+    HintRow { key: digest(key), shared_key: digest(key), module: digest(module), provenance: Default::default() }
+}
+
 fn replicas_migrate_at_once(database: &Database) {
     for store in RUNTIME.block_on(join_all((0..8).map(|_| database.open()))) {
         assert_eq!(RUNTIME.block_on(store.refs(None)).unwrap(), []);
@@ -28,7 +34,7 @@ fn replicas_migrate_at_once(database: &Database) {
 fn a_failed_upload_stores_nothing(database: &Database) {
     let upload = Upload {
         modules: vec![(digest(1), Packed::new(b"module"))],
-        hints: vec![(digest(2), digest(1))],
+        hints: vec![hint(2, 1)],
         worlds: vec![WorldRow { id: digest(3), parent: Digest::default(), module: digest(4), age: 1 }],
     };
     RUNTIME.block_on(async { database.open().await.upload(&upload).await }).unwrap_err();
@@ -45,7 +51,7 @@ fn a_long_chain_is_stored_whole(database: &Database) {
     };
     let upload = Upload {
         modules: vec![(digest(0), Packed::new(b"module")); 2],
-        hints: vec![(digest(1), digest(0)); 2],
+        hints: vec![hint(1, 0); 2],
         worlds: (1..=14_000).rev().map(world).collect(),
     };
     RUNTIME.block_on(async {

@@ -1,8 +1,12 @@
 //! Spans reach an OTLP receiver, over HTTP and over gRPC.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    fs,
+    process::Command,
+    sync::{Arc, Mutex},
+};
 
-use axum::{body::Bytes, routing::post};
+use axum::{body::Bytes, http::HeaderMap, routing::post};
 use opentelemetry_proto::tonic::{
     collector::trace::v1::{
         ExportTraceServiceRequest, ExportTraceServiceResponse,
@@ -11,35 +15,68 @@ use opentelemetry_proto::tonic::{
     trace::v1::Span,
 };
 use prost::Message;
-use tonic::{Request, Response, Status, service::Routes, transport::server::TcpIncoming};
+use tempfile::TempDir;
+use tonic::{
+    Request, Response, Status,
+    service::Routes,
+    transport::{Certificate, Identity, ServerTlsConfig, server::TcpIncoming},
+};
 
 use crate::{
     database::{Database, RUNTIME},
-    server::Server,
+    server::{Server, eventually, in_repository, inferry, stdout_of},
+    tls::{certificates, renew},
 };
 
 const TRACE: [u8; 16] = [0x11; 16];
 const CALLER: [u8; 8] = [0x22; 8];
 
 #[derive(Clone, Default)]
-struct Receiver(Arc<Mutex<Vec<Span>>>);
+struct Receiver {
+    spans: Arc<Mutex<Vec<Span>>>,
+    /// The media type and the service's name of each export.
+    exports: Arc<Mutex<Vec<(String, String)>>>,
+}
 
 impl Receiver {
-    fn receive(&self, request: ExportTraceServiceRequest) {
+    fn receive(&self, media_type: &str, request: ExportTraceServiceRequest) {
+        let attributes = &request.resource_spans[0].resource.as_ref().unwrap().attributes;
+        let name = serde_json::to_value(attributes.iter().find(|it| it.key == "service.name")).unwrap();
+        self.exports
+            .lock()
+            .unwrap()
+            .push((media_type.to_owned(), name["value"]["stringValue"].as_str().unwrap().to_owned()));
         let scopes = request.resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
-        self.0.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans));
+        self.spans.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans));
     }
 
     /// Returns the endpoint.
     fn listen(&self) -> String {
+        self.listen_with(None)
+    }
+
+    /// With certificates, it takes only clients whose own the same authority signed.
+    fn listen_with(&self, certificates: Option<&TempDir>) -> String {
         let _runtime = RUNTIME.enter();
         let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let endpoint = format!("http://{}", incoming.local_addr().unwrap());
+        let endpoint =
+            format!("http{}://{}", if certificates.is_some() { "s" } else { "" }, incoming.local_addr().unwrap());
         let receiver = self.clone();
-        let over_http = post(async move |body: Bytes| receiver.receive(Message::decode(body).unwrap()));
+        let over_http =
+            post(async move |headers: HeaderMap, body: Bytes| match headers["content-type"].to_str().unwrap() {
+                json @ "application/json" => receiver.receive(json, serde_json::from_slice(&body).unwrap()),
+                other => receiver.receive(other, Message::decode(body).unwrap()),
+            });
         let routes =
             Routes::new(TraceServiceServer::new(self.clone())).into_axum_router().route("/v1/traces", over_http);
-        RUNTIME.spawn(tonic::transport::Server::builder().accept_http1(true).serve_with_incoming(routes, incoming));
+        let mut server = tonic::transport::Server::builder().accept_http1(true);
+        if let Some(folder) = certificates {
+            let [own, key, authority] =
+                ["own.pem", "own.key", "authority.pem"].map(|it| fs::read(folder.path().join(it)).unwrap());
+            let tls = ServerTlsConfig::new().identity(Identity::from_pem(own, key));
+            server = server.tls_config(tls.client_ca_root(Certificate::from_pem(authority))).unwrap();
+        }
+        RUNTIME.spawn(server.serve_with_incoming(routes, incoming));
         endpoint
     }
 }
@@ -50,7 +87,7 @@ impl TraceService for Receiver {
         &self,
         request: Request<ExportTraceServiceRequest>,
     ) -> Result<Response<ExportTraceServiceResponse>, Status> {
-        self.receive(request.into_inner());
+        self.receive("application/grpc", request.into_inner());
         Ok(Response::new(ExportTraceServiceResponse::default()))
     }
 }
@@ -71,7 +108,7 @@ fn spans_of((variable, value): (&str, &str), program: &str, detail: &str) -> Vec
     let request = request.header("inferry-trace-detail", detail);
     assert_eq!(request.send().unwrap().status(), 200);
     server.stop();
-    receiver.0.lock().unwrap().clone()
+    receiver.spans.lock().unwrap().clone()
 }
 
 #[test]
@@ -97,6 +134,55 @@ fn one_trace_runs_from_the_caller_through_each_pass() {
 #[test]
 fn a_disabled_sdk_exports_nothing() {
     assert_eq!(spans_with("OTEL_SDK_DISABLED", "true"), []);
+    assert_eq!(spans_with("OTEL_TRACES_EXPORTER", "none"), []);
+}
+
+#[test]
+fn the_standard_variables_choose_the_encoding_and_the_name() {
+    const PROTOBUF: &str = "application/x-protobuf";
+    let listed = ("OTEL_RESOURCE_ATTRIBUTES", "team=a,service.name=listed");
+    let cases: [(&[_], _, _); 4] = [
+        (&[], PROTOBUF, "inferry"),
+        (&[("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json")], "application/json", "inferry"),
+        (&[listed], PROTOBUF, "listed"),
+        (&[listed, ("OTEL_SERVICE_NAME", "named")], PROTOBUF, "named"),
+    ];
+    for (variables, media_type, name) in cases {
+        let (receiver, mut command) = (Receiver::default(), inferry());
+        command.arg("compile").arg(in_repository("examples/loop.ir")).envs(variables.iter().copied());
+        stdout_of(command.env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.listen()).env("NO_PROXY", "127.0.0.1"));
+        assert_eq!(*receiver.exports.lock().unwrap(), [(media_type.to_owned(), name.to_owned())]);
+    }
+}
+
+#[test]
+fn spans_go_over_mutual_tls_once_the_certificates_are_right() {
+    let (database, right) = (Database::sqlite(), certificates());
+    for protocol in ["http/protobuf", "grpc"] {
+        let (receiver, files) = (Receiver::default(), certificates());
+        let configure = |command: &mut Command| {
+            let settings = [
+                ("ENDPOINT", &*receiver.listen_with(Some(&right))),
+                ("PROTOCOL", protocol),
+                ("CERTIFICATE", "authority.pem"),
+                ("TRACES_CLIENT_CERTIFICATE", "own.pem"),
+                ("CLIENT_KEY", "own.key"),
+            ];
+            command.envs(settings.map(|(name, value)| (format!("OTEL_EXPORTER_OTLP_{name}"), value)));
+            command.env("OTEL_BSP_SCHEDULE_DELAY", "50").env("NO_PROXY", "127.0.0.1").current_dir(&files);
+        };
+        let mut command = inferry();
+        configure(command.arg("compile").arg(in_repository("examples/loop.ir")));
+        stdout_of(&mut command);
+        assert_eq!(*receiver.spans.lock().unwrap(), []);
+
+        let server = Server::start_with(|command| {
+            configure(command);
+            command.args(["--database", &database.url])
+        });
+        renew(&right, &files, &["own.pem", "own.key", "authority.pem"]);
+        eventually(|| server.get("/v1/refs").send().is_ok() && !receiver.spans.lock().unwrap().is_empty());
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Optimizer, cost, inline::Site, lower};
 use crate::{
-    Compiled, Compiler, Error, Finding, Statistics, Verdict, World,
+    Compiled, Compiler, Error, Finding, Job, Statistics, Verdict, World,
     cache::InstanceId,
     infer::{Case, Plan},
     lattice::Fact,
@@ -16,14 +16,15 @@ type Line = (Finding, Option<InstanceId>);
 
 impl Compiler {
     /// The instance's calls in order, and below each inlined one the calls of its callee, up to `limit` lines.
-    pub fn inlining_decisions(&self, world: &World, compiled: &Compiled, limit: usize) -> Result<Vec<Finding>, Error> {
+    pub fn inlining_decisions(&self, job: &Job, compiled: &Compiled, limit: usize) -> Result<Vec<Finding>, Error> {
         let mut statistics = Statistics::default();
         let first = compiled.earlier.first().copied().unwrap_or(compiled.instance);
         let mut optimizer = Optimizer::new(self, &mut statistics);
+        optimizer.cancelled = Some(job.cancelled);
         let (mut lines, mut pending, mut next) = (Vec::new(), Vec::<Line>::new(), Some((first, 0)));
         while lines.len() < limit {
             if let Some((id, depth)) = next {
-                pending.extend(optimizer.decisions(world, id, depth)?.into_iter().rev());
+                pending.extend(optimizer.decisions(job.world, id, depth, limit)?.into_iter().rev());
             }
             let Some((finding, inlined)) = pending.pop() else { break };
             next = inlined.map(|id| (id, finding.depth + 1));
@@ -34,7 +35,7 @@ impl Compiler {
 }
 
 impl Optimizer<'_> {
-    fn decisions(&mut self, world: &World, id: InstanceId, depth: u32) -> Result<Vec<Line>, Error> {
+    fn decisions(&mut self, world: &World, id: InstanceId, depth: u32, limit: usize) -> Result<Vec<Line>, Error> {
         let (compiler, universe) = (self.compiler, &*self.compiler.universe);
         let instance = compiler.cache.get(id);
         let (Some(typed), Some(code)) = (&instance.typed, self.code(id)?) else { return Ok(Vec::new()) };
@@ -48,6 +49,9 @@ impl Optimizer<'_> {
         let body = &compiler.methods.get(typed.owner).prepared(universe).expect("a typed instance has a body").body;
         let mut lines = Vec::new();
         for ((index, instruction), finding) in (0..).zip(body.instructions()).zip(&typed.findings) {
+            if lines.len() >= limit {
+                break;
+            }
             let is_call = matches!(instruction.op, Op::Call | Op::Invoke);
             let Some(plan) = typed.plan(index).filter(|_| is_call) else { continue };
             let arguments = &typed.operands[body.operand_range(index)][usize::from(instruction.op == Op::Invoke)..];

@@ -3,7 +3,11 @@
 
 mod conditions;
 
-use inferry_ir::{Body, Flow, Location, Matcher, Op, Operand, Origin, Pattern, Term, print_instruction, print_operand};
+use std::sync::atomic::Ordering;
+
+use inferry_ir::{
+    Body, Flow, Location, Matcher, Op, Operand, Origin, Pattern, Term, abridge, print_instruction, print_operand,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use conditions::{Callee, Statement};
@@ -56,6 +60,13 @@ pub struct Hit {
     pub chain: Vec<Frame>,
 }
 
+impl Hit {
+    fn size(&self) -> usize {
+        let texts = [&self.message, &self.instruction].into_iter().chain(self.bindings.iter().flatten());
+        texts.chain(self.chain.iter().map(|frame| &frame.function)).map(|text| size_of::<Frame>() + text.len()).sum()
+    }
+}
+
 #[derive(Clone)]
 pub struct Frame {
     /// The instance, or for an inlined call the method's name.
@@ -82,6 +93,8 @@ struct Scanner<'a> {
     /// For each method, how many of its instances have outgrown its first, which is also kept.
     growth: FxHashMap<Term, (u32, Term)>,
     scan: Scan,
+    /// Roughly what the hits hold.
+    bytes: u64,
 }
 
 impl Compiler {
@@ -94,12 +107,12 @@ impl Compiler {
         statistics: &mut Statistics,
     ) -> Result<Scan, Error> {
         let (queue, seen, growth, scan) = Default::default();
-        let mut scanner = Scanner { compiler: self, job, search, queue, seen, growth, scan };
+        let mut scanner = Scanner { compiler: self, job, search, queue, seen, growth, scan, bytes: 0 };
         roots.iter().for_each(|root| scanner.reach(root.clone(), None, false));
         let (mut at, mut needs) = (0, Vec::new());
         while let Some(reached) = scanner.queue.get(at) {
             match self.compile(job, &reached.wanted, Goal::Code, statistics) {
-                Ok(compiled) => scanner.visit(at, &compiled),
+                Ok(compiled) => scanner.visit(at, &compiled)?,
                 Err(Error::Needs(more)) => needs.extend(more),
                 Err(Error::NoBody { .. }) if reached.caller.is_some() => {}
                 Err(error) => return Err(error),
@@ -111,15 +124,12 @@ impl Compiler {
         if needs.is_empty() { Ok(scanner.scan) } else { Err(Error::Needs(needs)) }
     }
 
-    /// For each instruction of a result's code, the first of the conditions that holds for it.
-    pub fn conditions(&self, job: &Job, compiled: &Compiled, among: &[Condition]) -> Vec<Option<(Condition, String)>> {
+    /// For each of the first `limit` instructions of a result's code, whether the condition holds for it.
+    pub fn condition_holds(&self, job: &Job, compiled: &Compiled, condition: Condition, limit: usize) -> Vec<bool> {
         let Some(body) = &compiled.body else { return Vec::new() };
         let matcher = &Matcher::typed(&self.universe, body, &compiled.argument_types);
-        let first = |index| {
-            let statement = Statement { compiler: self, job, body, matcher, index };
-            among.iter().find_map(|&condition| Some((condition, statement.test(condition)?)))
-        };
-        (0..body.instructions().len() as u32).map(first).collect()
+        let holds = |index| Statement { compiler: self, job, body, matcher, index }.test(condition).is_some();
+        (0..body.instructions().len().min(limit) as u32).map(holds).collect()
     }
 
     /// The function and line of each call that a statement was inlined through, and then its own.
@@ -128,7 +138,7 @@ impl Compiler {
     }
 
     fn frames_at(&self, world: &World, wanted: &MethodInstance, places: &[Place]) -> Vec<Frame> {
-        let name = |place: &Place| self.universe.as_symbol(world.method(place.method)?.head.name).map(str::to_owned);
+        let name = |place: &Place| self.universe.as_symbol(world.method(place.method)?.head.name).map(abridge);
         let frame = |(depth, place): (usize, &Place)| Frame {
             function: if depth == 0 { self.call_name(wanted.signature) } else { name(place).unwrap_or_default() },
             location: world.locate(&self.universe, *place),
@@ -159,9 +169,9 @@ impl Scanner<'_> {
         self.queue.push(Reached { wanted, caller, head, doomed });
     }
 
-    fn visit(&mut self, at: usize, compiled: &Compiled) {
+    fn visit(&mut self, at: usize, compiled: &Compiled) -> Result<(), Error> {
         let Self { compiler, job, search, .. } = *self;
-        let (Some(body), universe) = (&compiled.body, &*compiler.universe) else { return };
+        let (Some(body), universe) = (&compiled.body, &*compiler.universe) else { return Ok(()) };
         self.scan.instances += 1;
         self.scan.instructions += body.instructions().len() as u64;
         let mut matcher = Matcher::typed(universe, body, &compiled.argument_types);
@@ -172,6 +182,7 @@ impl Scanner<'_> {
             let doomed = !search.throwing && (self.queue[at].doomed || throws[block as usize]);
             let instruction = body.instruction(index);
             for (position, test) in search.tests.iter().enumerate() {
+                self.check_limits()?;
                 let (message, bindings) = match *test {
                     Test::Condition(condition) if !doomed || condition == Condition::NoMethod => {
                         let is_entry = self.queue[at].caller.is_none();
@@ -195,7 +206,7 @@ impl Scanner<'_> {
                         let bindings = pattern.holes().iter().zip(found.bindings).filter(|_| self.has_room());
                         let bindings = bindings.map(|(hole, value)| {
                             [
-                                hole.name.clone(),
+                                abridge(&hole.name),
                                 print_operand(universe, value.operand),
                                 universe.display(value.ty).to_string(),
                             ]
@@ -208,7 +219,9 @@ impl Scanner<'_> {
                 if self.has_room() {
                     let chain = self.chain(at, &places(&self.queue[at].wanted, body, instruction.origin));
                     let instruction = print_instruction(universe, index, *instruction, body.operands(index));
-                    self.scan.hits.push(Hit { test: position, message, instruction, bindings, chain });
+                    let hit = Hit { test: position, message, instruction, bindings, chain };
+                    self.bytes += hit.size() as u64;
+                    self.scan.hits.push(hit);
                 }
             }
             // A call with no method always throws, so it is looked for in what throws.
@@ -224,6 +237,18 @@ impl Scanner<'_> {
                     self.reach(wanted, Some((at, places(&self.queue[at].wanted, body, instruction.origin))), doomed);
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn check_limits(&self) -> Result<(), Error> {
+        let limit = self.compiler.limits.bytes;
+        if self.job.cancelled.load(Ordering::Relaxed) {
+            Err(Error::Cancelled)
+        } else if self.bytes > limit / 2 {
+            Err(Error::TooMuchMemory { limit })
+        } else {
+            Ok(())
         }
     }
 

@@ -1,6 +1,6 @@
 //! The definitions in which two worlds differ. A method that has only moved is not among them.
 
-use inferry_ir::{BindingKind, Location, Node, Term};
+use inferry_ir::{BindingKind, Location, Node, OutputBudget, OutputError, Term, abridge};
 use rustc_hash::FxHashSet;
 
 use super::{Map, World};
@@ -41,22 +41,25 @@ fn changed<K: Copy + Eq + std::hash::Hash, V: Clone, T: PartialEq>(
 
 impl World {
     /// What takes `base` to this world, by kind and name. Neither need descend from the other.
-    pub fn differences_from(&self, base: &World) -> Vec<Difference> {
+    pub fn differences_from(&self, base: &World, budget: &OutputBudget) -> Result<Vec<Difference>, OutputError> {
         let universe = &*self.universe;
-        let mut found = Vec::new();
-        let mut add = |subject, name, (before, after), location: Option<&Location>| {
+        let (mut found, mut size) = (Vec::new(), 0);
+        let mut add = |subject, name: String, (before, after), location: Option<&Location>| {
+            budget.check(size + name.len())?;
+            size += name.len();
             found.push(Difference { subject, name, before, after, location: location.cloned().unwrap_or_default() });
+            Ok(())
         };
         for (namespace, before, after) in changed(&base.namespaces, &self.namespaces, |it| Some(it.0.clone())) {
-            add(Subject::Namespace, self.path(namespace), (before, after), None);
+            add(Subject::Namespace, self.path(namespace), (before, after), None)?;
         }
         for ((namespace, name), before, after) in changed(&base.types, &self.types, |&it| Some(it)) {
-            add(Subject::Type, self.path(universe.global(namespace, name)), (before, after), None);
+            add(Subject::Type, self.path(universe.global(namespace, name)), (before, after), None)?;
         }
         let bound =
             |&(it, _): &(inferry_ir::Binding, u32)| (it.kind != BindingKind::Implicit || it.exported).then_some(it);
         for ((namespace, name), before, after) in changed(&base.bindings, &self.bindings, bound) {
-            add(Subject::Binding, self.path(universe.global(namespace, name)), (before, after), None);
+            add(Subject::Binding, self.path(universe.global(namespace, name)), (before, after), None)?;
         }
         let (mut methods, mut rankings) = (FxHashSet::default(), FxHashSet::default());
         for (key, ..) in changed(&base.tables, &self.tables, |table| Some(table.version)) {
@@ -71,18 +74,18 @@ impl World {
             let (old, new) = (base.method(key), self.method(key));
             if !old.zip(new).is_some_and(|(old, new)| old.is_same(universe, new)) {
                 let location = new.or(old).map(|method| &method.location);
-                add(Subject::Method, self.method_name(key), (old.is_some(), new.is_some()), location);
+                add(Subject::Method, self.method_name(key), (old.is_some(), new.is_some()), location)?;
             }
         }
         for ((winner, loser), sides) in rankings {
             let name = format!("{} over {}", self.method_name(winner), self.method_name(loser));
-            add(Subject::Ranking, name, sides.into(), None);
+            add(Subject::Ranking, name, sides.into(), None)?;
         }
         fn order(it: &Difference) -> impl Ord {
             (it.subject, &it.name, it.before, it.after, &it.location.file, it.location.line)
         }
         found.sort_by(|a, b| order(a).cmp(&order(b)));
-        found
+        Ok(found)
     }
 
     /// A `Node::Global` or a `Node::Namespace`, with dots.
@@ -92,8 +95,8 @@ impl World {
             Node::Namespace { parent, name } => (parent, name),
             _ => (None, term),
         };
-        let name = self.universe.as_symbol(name).unwrap_or("?");
-        outer.map_or_else(|| name.to_owned(), |outer| format!("{}.{name}", self.path(outer)))
+        let name = abridge(self.universe.as_symbol(name).unwrap_or("?"));
+        outer.map(|outer| abridge(&format!("{}.{name}", self.path(outer)))).unwrap_or(name)
     }
 
     /// A `Node::Method` as its signature, and its table if that is an overlay.

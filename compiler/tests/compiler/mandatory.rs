@@ -122,7 +122,7 @@ fn the_changes_of_each_pass_are_those_that_it_counted() {
         Project::new("@transparent half(%x) = div_(%x, 2)\n div_(%a, %b) = ashr_int(%a, 1)\n f(%x) = half(%x)");
     project.compile("half(Int64)");
     let result = project.compile("f(Int64)");
-    for (pass, changes) in project.compiler.changes(&result.compiled).unwrap() {
+    for (pass, changes) in project.compiler.changes(&result.compiled, &false.into()).unwrap() {
         let count = |kind| changes.iter().filter(|change| change.kind == kind).count() as u64;
         let edits = result.statistics.edits[pass as usize];
         assert_eq!(

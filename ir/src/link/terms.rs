@@ -38,7 +38,8 @@ impl Universe {
         }
     }
 
-    pub(crate) fn within_limits(&self, term: Term) -> Result<Term, Malformed> {
+    /// Whether a term from outside may be this large.
+    pub fn within_limits(&self, term: Term) -> Result<Term, Malformed> {
         let (summary, most) = (self.summary(term), self.max_nesting);
         require!(summary.nesting <= most, "a term may nest at most {most} levels deep");
         require!(summary.weight <= MAX_WEIGHT, "a term may have at most {MAX_WEIGHT} parts when written out");

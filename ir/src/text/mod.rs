@@ -12,7 +12,9 @@ mod syntax;
 use std::sync::Arc;
 
 use lower::Lowering;
-pub use print::{Listing, print_instruction, print_module, print_operand};
+pub use print::{
+    LONGEST_QUOTE, Listing, OutputBudget, OutputError, abridge, print_instruction, print_module, print_operand,
+};
 pub use report::{TextError, render_error};
 
 use crate::{Definitions, HoleKind, Op, Part, Pattern, Rule, Scope, Term, Universe};

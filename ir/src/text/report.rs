@@ -4,10 +4,13 @@ use std::{ops::Range, sync::Arc};
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 
-use crate::{Location, Malformed};
+use crate::{LONGEST_QUOTE, Location, Malformed};
 
 /// Longer messages, which only quote a huge name or type, are cut short.
 const LONGEST_MESSAGE: usize = 1000;
+
+/// In bytes. No more of a line of source is looked at.
+const LONGEST_LINE: usize = 64 << 10;
 
 /// Displays as the message, then the place and its line of source.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -61,13 +64,18 @@ pub fn render_error<'a>(
     for (index, (location, note)) in notes.iter().enumerate() {
         let text = source(&location.file).map(|text| text.trim_start_matches('\u{feff}'));
         let line = text.zip(location.line.checked_sub(1)).and_then(|(text, before)| lines(text).nth(before as usize));
-        if let Some(line) = line.filter(|line| !line.is_empty()) {
+        let path = &location.file[..location.file.floor_char_boundary(LONGEST_QUOTE)];
+        // The renderer takes time and memory for all of a line, though it shows only what is near the mark.
+        let line = line.map(|line| &line[..line.floor_char_boundary(LONGEST_LINE)]);
+        if let Some(line) = line.filter(|line| !line.is_empty() && (location.column as usize) < LONGEST_LINE / 4) {
             let kind = if index == 0 { AnnotationKind::Primary } else { AnnotationKind::Context };
             let mark = kind.span(word_at(line, location.column)).label((!note.is_empty()).then_some(note.as_str()));
-            let snippet = Snippet::source(line).path(&*location.file).line_start(location.line as usize);
+            let snippet = Snippet::source(line).path(path).line_start(location.line as usize);
             elements.push(snippet.annotation(mark).into());
         } else {
-            elements.push(Origin::path(&*location.file).line(location.line as usize).into());
+            let origin = Origin::path(path).line(location.line as usize);
+            let is_far_right = line.is_some_and(|line| !line.is_empty());
+            elements.push(if is_far_right { origin.char_column(location.column as usize) } else { origin }.into());
             elements.extend((!note.is_empty()).then(|| Level::NOTE.message(note).into()));
         }
     }

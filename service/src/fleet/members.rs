@@ -16,10 +16,10 @@ use prometheus_client::{
     metrics::{family::Family, gauge::Gauge},
     registry::Registry,
 };
-use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 
-use crate::{Error, Identity, rpcs::Client, tls::HANDSHAKE_TIME};
+use crate::{Error, Pem, certificates::Renewing, rpcs::Client, tls::HANDSHAKE_TIME};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -35,13 +35,14 @@ pub(super) struct Members {
 struct Source {
     /// As `host:port`.
     name: String,
-    tls: Option<ClientTlsConfig>,
+    tls: Option<Renewing<ClientTlsConfig>>,
     members: RwLock<Vec<Arc<Member>>>,
 }
 
 pub(super) struct Member {
     address: SocketAddr,
-    channel: Channel,
+    /// With the settings of TLS that it was made with.
+    channel: RwLock<(Channel, Option<Arc<ClientTlsConfig>>)>,
     is_up: AtomicBool,
     is_probed: AtomicBool,
     /// Changes each time that it comes up.
@@ -56,26 +57,25 @@ pub(super) struct Lease {
 }
 
 impl Members {
-    pub(super) fn new(urls: &[String], authority: Option<Vec<u8>>, identity: Option<Identity>) -> Result<Self, Error> {
+    pub(super) fn new(urls: &[String], certificates: &Pem) -> Result<Self, Error> {
         let source = |url: &String| {
             let malformed = || Error::Setting("a worker's URL is http://HOST:PORT or https://HOST:PORT".to_owned());
             let uri: Uri = url.parse().map_err(|_| malformed())?;
             let (host, port) = uri.host().zip(uri.port_u16()).ok_or_else(malformed)?;
-            let tls = match (uri.scheme_str(), &authority) {
-                (Some("http"), None) if identity.is_none() => None,
-                (Some("http"), _) => {
-                    return Err(Error::Setting("with certificates for workers, use https://".to_owned()));
+            let tls = match uri.scheme_str() {
+                Some("http") if *certificates == Pem::default() => None,
+                Some("http") => return Err(Error::Setting("with certificates for workers, use https://".to_owned())),
+                Some("https") => {
+                    let domain = host.trim_matches(['[', ']']).to_owned();
+                    Some(Renewing::new(certificates.clone(), move |pem| {
+                        let tls = pem.for_grpc_client()?.domain_name(&domain).timeout(HANDSHAKE_TIME);
+                        // Certificates that cannot be used are reported now.
+                        endpoint(([127, 0, 0, 1], port).into(), Some(&tls)).map(|_| tls)
+                    })?)
                 }
-                (Some("https"), Some(pem)) => Some(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem))),
-                (Some("https"), None) => Some(ClientTlsConfig::new().with_native_roots()),
                 _ => return Err(malformed()),
             };
-            let own = identity.iter().map(|it| tonic::transport::Identity::from_pem(&it.certificates, &it.key));
-            let tls =
-                tls.map(|tls| own.fold(tls.domain_name(host.trim_matches(['[', ']'])), ClientTlsConfig::identity));
-            let source = Source { name: format!("{host}:{port}"), tls, members: RwLock::default() };
-            // Certificates that cannot be used are reported now.
-            source.endpoint(([127, 0, 0, 1], port).into()).map(|_| source)
+            Ok(Source { name: format!("{host}:{port}"), tls, members: RwLock::default() })
         };
         Ok(Self { sources: urls.iter().map(source).collect::<Result<_, _>>()?, counts: Family::default() })
     }
@@ -105,9 +105,20 @@ impl Members {
             let addresses: Vec<_> = found.ok().and_then(Result::ok).into_iter().flatten().collect();
             let mut members = source.members.write();
             members.retain(|it| addresses.contains(&it.address) || addresses.is_empty() && it.is_up.load(Relaxed));
+            let tls = source.tls.as_ref().map(Renewing::get);
+            let connect = |address| Some((endpoint(address, tls.as_deref()).ok()?.connect_lazy(), tls.clone()));
+            // Requests in flight finish on the connection that they have.
+            for member in members.iter() {
+                let mut channel = member.channel.write();
+                if channel.1.as_ref().map(Arc::as_ptr) != tls.as_ref().map(Arc::as_ptr)
+                    && let Some(renewed) = connect(member.address)
+                {
+                    *channel = renewed;
+                }
+            }
             for address in addresses {
                 if members.iter().all(|member| member.address != address) {
-                    members.extend(source.endpoint(address).map(|endpoint| Member::new(address, &endpoint)));
+                    members.extend(connect(address).map(|channel| Member::new(address, channel)));
                 }
             }
         }
@@ -137,29 +148,24 @@ impl Members {
     }
 }
 
-impl Source {
-    fn endpoint(&self, address: SocketAddr) -> Result<Endpoint, Error> {
-        let scheme = if self.tls.is_some() { "https" } else { "http" };
-        let endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))?
-            .connect_timeout(SILENCE)
-            .http2_keep_alive_interval(LOOK_EVERY)
-            .keep_alive_timeout(SILENCE)
-            .http2_adaptive_window(true);
-        Ok(match &self.tls {
-            Some(tls) => endpoint.tls_config(tls.clone().timeout(HANDSHAKE_TIME))?,
-            None => endpoint,
-        })
-    }
+fn endpoint(address: SocketAddr, tls: Option<&ClientTlsConfig>) -> Result<Endpoint, Error> {
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))?
+        .connect_timeout(SILENCE)
+        .http2_keep_alive_interval(LOOK_EVERY)
+        .keep_alive_timeout(SILENCE)
+        .http2_adaptive_window(true);
+    Ok(tls.cloned().into_iter().try_fold(endpoint, Endpoint::tls_config)?)
 }
 
 impl Member {
-    fn new(address: SocketAddr, endpoint: &Endpoint) -> Arc<Self> {
+    fn new(address: SocketAddr, channel: (Channel, Option<Arc<ClientTlsConfig>>)) -> Arc<Self> {
         let (is_up, is_probed, life, in_flight) = Default::default();
-        Arc::new(Self { address, channel: endpoint.connect_lazy(), is_up, is_probed, life, in_flight })
+        Arc::new(Self { address, channel: channel.into(), is_up, is_probed, life, in_flight })
     }
 
     async fn probe(self: Arc<Self>) {
-        let mut health = HealthClient::new(self.channel.clone());
+        let mut health = HealthClient::new(self.channel.read().0.clone());
         match tokio::time::timeout(SILENCE, health.check(HealthCheckRequest::default())).await {
             Ok(Ok(_)) if !self.is_up.load(Relaxed) => {
                 self.life.store(fastrand::u64(1..), Relaxed);
@@ -181,7 +187,7 @@ impl Member {
     }
 
     pub(super) fn client(&self) -> Client {
-        Client::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+        Client::new(self.channel.read().0.clone()).max_decoding_message_size(usize::MAX)
     }
 
     pub(super) fn load(&self) -> u32 {

@@ -22,7 +22,7 @@ use members::{Lease, Member, Members};
 use quarantine::Quarantine;
 
 use crate::{
-    DETAIL_HEADER, FORMAT, FORMAT_HEADER, Identity, Traces, error_of,
+    DETAIL_HEADER, FORMAT, FORMAT_HEADER, Pem, Traces, error_of,
     front::Visit,
     gate::TIMEOUT_HEADER,
     rpcs::{Client, Rpc, Spread},
@@ -90,9 +90,9 @@ struct Journey<'a> {
 }
 
 impl Fleet {
-    /// Each URL stands for all the addresses of its host. `authority` and `identity` are for `https://`, in PEM.
-    pub fn new(urls: &[String], authority: Option<Vec<u8>>, identity: Option<Identity>) -> Result<Self, crate::Error> {
-        let (members, (quarantine, retries, spills)) = (Members::new(urls, authority, identity)?, Default::default());
+    /// Each URL stands for all the addresses of its host. The certificates are for `https://`.
+    pub fn new(urls: &[String], certificates: &Pem) -> Result<Self, crate::Error> {
+        let (members, (quarantine, retries, spills)) = (Members::new(urls, certificates)?, Default::default());
         Ok(Self(Arc::new(State { members: Arc::new(members), quarantine, retries, spills })))
     }
 

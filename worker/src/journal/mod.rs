@@ -140,7 +140,7 @@ impl Journal {
         self.save(false).await;
     }
 
-    async fn save(&self, up: bool) {
+    pub(crate) async fn save(&self, up: bool) {
         let Some(database) = &self.0.database else { return };
         if let Err(error) = self.save_to(database, up).await {
             tracing::info!(%error, "some of the dashboard's history was not saved");
@@ -150,12 +150,11 @@ impl Journal {
     async fn save_to(&self, database: &Database, up: bool) -> crate::Result<()> {
         let (book, mut trimmed) = (&self.0, self.0.trimmed.lock().await);
         let chapters: Vec<_> = book.tenants.lock().values().cloned().collect();
-        for chapter in &chapters {
-            let (book, own) = (book.clone(), chapter.clone());
-            let rows = tokio::task::spawn_blocking(move || own.take_rows(&book)).await?;
-            if !rows.is_empty() {
-                database.save_activity(&chapter.tenant, &rows).await?;
-            }
+        // All are taken before any save can fail, since a record that waits keeps its engine alive.
+        let (own, taken) = (book.clone(), chapters.clone());
+        let rows = tokio::task::spawn_blocking(move || taken.iter().map(|it| it.take_rows(&own)).collect::<Vec<_>>());
+        for (chapter, rows) in chapters.iter().zip(rows.await?).filter(|(_, rows)| !rows.is_empty()) {
+            database.save_activity(&chapter.tenant, &rows).await?;
         }
         let Load { busy, waiting, compiler_bytes, .. } = &book.load;
         let (busy, waiting, compiler_bytes) = (busy.get() as u32, waiting.get() as u32, compiler_bytes.get() as u64);

@@ -1,10 +1,10 @@
 //! Bodies, alone or as part of a module. Callers owe them verified.
 
-use std::fmt::Write;
+use std::{fmt::Write, sync::atomic::AtomicBool};
 
 use rustc_hash::FxHashMap;
 
-use super::Printer;
+use super::{LONGEST_QUOTE, OutputBudget, OutputError, Printer};
 use crate::{
     Body, Flags, Instruction, Node, Op, Operand, Origin, Term, TypeName, Universe,
     text::{
@@ -30,7 +30,20 @@ pub struct Listing<'a> {
 impl Listing<'_> {
     /// `locate` gives the comment on each statement, or an empty string for none.
     pub fn print(&self, universe: &Universe, locate: &dyn Fn(Origin) -> String) -> String {
-        let mut printer = Printer::brief(universe);
+        let never = AtomicBool::new(false);
+        self.print_within(universe, locate, &OutputBudget::new(usize::MAX, &never)).expect("there is no limit")
+    }
+
+    /// The same, for code from outside.
+    pub fn print_within(
+        &self,
+        universe: &Universe,
+        locate: &dyn Fn(Origin) -> String,
+        budget: &OutputBudget,
+    ) -> Result<String, OutputError> {
+        budget.check(self.least_length(universe))?;
+        let mut printer =
+            Printer { room: budget.left(), cancelled: Some(budget.cancelled), ..Printer::brief(universe) };
         printer.flags(self.effects);
         printer.end_attributes();
         printer.text("function ");
@@ -49,18 +62,50 @@ impl Listing<'_> {
         }
         self.body.into_iter().for_each(|body| printer.body(body, locate));
         printer.text("end\n");
-        printer.out
+        budget.spend(if printer.has_stopped { usize::MAX } else { printer.out.len() })?;
+        Ok(printer.out)
+    }
+
+    /// A lower bound on the length of the text, so that most listings which are far too long are never begun.
+    fn least_length(&self, universe: &Universe) -> usize {
+        let (instructions, operands) = self.body.map_or_default(|it| (it.instructions(), it.all_operands()));
+        let types = instructions.iter().filter(|it| it.op.has_value()).map(|it| it.ty);
+        let constants =
+            operands.iter().filter_map(|it| if let Operand::Constant(term) = it { Some(*term) } else { None });
+        let mut known = FxHashMap::default();
+        let lengths = types.chain(constants).chain([self.return_type]).map(|it| least_length(universe, it, &mut known));
+        lengths.fold(0, usize::saturating_add)
     }
 }
 
-/// One instruction as a [`Listing`] shows it, if it is at `index`. It must use no slot.
-pub fn print_instruction(universe: &Universe, index: u32, instruction: Instruction, operands: &[Operand]) -> String {
-    Printer::brief(universe).written(|printer| printer.statement(index, instruction, operands, &[]))
+/// Looks at each large part once, however often it occurs, and counts nothing for the small ones.
+fn least_length(universe: &Universe, term: Term, known: &mut FxHashMap<Term, usize>) -> usize {
+    const SMALL_WEIGHT: u32 = 16;
+    let parts: &[Term] = match &universe[term] {
+        Node::String(bytes) => return bytes.len(),
+        Node::Symbol(name) => return name.len(),
+        _ if universe.summary(term).weight < SMALL_WEIGHT => return 0,
+        Node::Data { parameters, .. } => parameters,
+        Node::Union(members) => members,
+        Node::Struct { fields, .. } => fields,
+        _ => return 0,
+    };
+    known.get(&term).copied().unwrap_or_else(|| {
+        let lengths = parts.iter().map(|&part| crate::recurse(|| least_length(universe, part, known)));
+        let length = lengths.fold(2 * parts.len(), usize::saturating_add);
+        *known.entry(term).or_insert(length)
+    })
 }
 
-/// One operand as a [`Listing`] shows it. It must be no slot.
+/// One instruction as a [`Listing`] shows it, if it is at `index`, but cut short at [`LONGEST_QUOTE`] bytes. It must use
+/// no slot.
+pub fn print_instruction(universe: &Universe, index: u32, instruction: Instruction, operands: &[Operand]) -> String {
+    Printer::quote(universe, LONGEST_QUOTE, |printer| printer.statement(index, instruction, operands, &[]))
+}
+
+/// One operand, likewise. It must be no slot.
 pub fn print_operand(universe: &Universe, operand: Operand) -> String {
-    Printer::brief(universe).written(|printer| printer.operand(operand, &[]))
+    Printer::quote(universe, LONGEST_QUOTE, |printer| printer.operand(operand, &[]))
 }
 
 impl Printer<'_> {
@@ -95,6 +140,9 @@ impl Printer<'_> {
                 self.text(":\n");
             }
             for index in body.block(block) {
+                if self.must_stop() {
+                    return;
+                }
                 let line = self.written(|printer| {
                     printer.statement(index, *body.instruction(index), body.operands(index), &slots)
                 });

@@ -2,18 +2,26 @@
 
 use std::fmt::{self, Write};
 
-use super::{Printer, identifier};
+use super::{LONGEST_QUOTE, Printer, identifier};
 use crate::{Builtin, Node, Term, TypeKind, TypeName, Universe, Variable, text::lexer::Name};
 
 impl Universe {
-    /// The term as Julia would show it, without namespaces.
+    /// The term as Julia would show it, without namespaces. It is cut short at the format's precision, or else at
+    /// [`LONGEST_QUOTE`] bytes.
     pub fn display(&self, term: Term) -> impl fmt::Display {
-        fmt::from_fn(move |f| f.pad(&Printer::brief(self).written(|printer| printer.term(term))))
+        self.displayed(move |printer| printer.term(term))
     }
 
-    /// A signature as a call, such as `norm(Float64, Float64)`.
+    /// A signature as a call, such as `norm(Float64, Float64)`. It is cut short likewise.
     pub fn display_signature(&self, signature: Term) -> impl fmt::Display {
-        fmt::from_fn(move |f| f.pad(&Printer::brief(self).written(|printer| printer.signature(signature))))
+        self.displayed(move |printer| printer.signature(signature))
+    }
+
+    fn displayed(&self, write: impl Fn(&mut Printer)) -> impl fmt::Display {
+        fmt::from_fn(move |f| {
+            let room = f.precision().map_or(LONGEST_QUOTE, |characters| characters * char::MAX_LEN_UTF8);
+            f.pad(&Printer::quote(self, room, &write))
+        })
     }
 
     /// The `f` of a function's type, which is named `#f` and has neither parameters nor fields.
@@ -26,7 +34,9 @@ impl Universe {
 
 impl Printer<'_> {
     pub(super) fn term(&mut self, term: Term) {
-        crate::recurse(|| self.node(term));
+        if !self.must_stop() {
+            crate::recurse(|| self.node(term));
+        }
     }
 
     /// A term that a `where` or an argument list may follow.
@@ -76,7 +86,7 @@ impl Printer<'_> {
                     self.terms("(", fields, ")");
                 }
             }
-            Node::Symbol(ref name) if identifier(name) => put!(self, ":{name}"),
+            Node::Symbol(ref name) if name.len() <= self.enough() && identifier(name) => put!(self, ":{name}"),
             Node::Symbol(ref name) => self.quoted(":", name.as_bytes()),
             Node::String(ref bytes) => self.quoted("", bytes),
             Node::Namespace { .. } => self.form("@module(", |printer| printer.path(term)),
@@ -150,7 +160,7 @@ impl Printer<'_> {
 
     pub(super) fn quoted(&mut self, prefix: &str, bytes: &[u8]) {
         put!(self, "{prefix}\"");
-        for chunk in bytes.utf8_chunks() {
+        for chunk in bytes[..bytes.len().min(self.enough())].utf8_chunks() {
             for character in chunk.valid().chars() {
                 match character {
                     '"' | '\\' => put!(self, "\\{character}"),
