@@ -83,6 +83,10 @@ function run_instance(monitor::Monitor, method_instance::MethodInstance, call::V
         return invoke(call[1], method, call[2:end]...)
     end
     arguments = method.isva ? push!(call[1:method.nargs-1], Core.tuple(call[method.nargs:end]...)) : call
+    return run_checked(monitor, instance, arguments)
+end
+
+function run_checked(monitor::Monitor, instance::Instance, arguments::Vector{Any})
     count = length(instance.ir.stmts)
     frame = Frame(monitor, instance, arguments, fill!(Vector{Any}(undef, count), Undefined()), Int[], zeros(Int, count))
     foreach(at -> check(frame, 0, arguments[at], instance.ir.argtypes[at]), eachindex(arguments))
@@ -154,11 +158,12 @@ function evaluate(frame::Frame, at::Int, statement)
     head === :the_exception && return monitor.exceptions[end]
     head === :isdefined && return isdefinedglobal(args[1].mod, args[1].name)
     values = Any[operand(frame, argument) for argument in args]
-    if head === :foreigncall || head === :call && values[1] in (Core.Intrinsics.llvmcall, Core.Intrinsics.cglobal)
+    if head === :foreigncall || head === :call && values[1] === Core.Intrinsics.llvmcall
         return invokelatest(compiled(statement), values...)
     end
     head === :call && return dispatch(monitor, values)
     head === :invoke && return run_instance(monitor, values[1], values[2:end])
+    head === :invoke_modify && return dispatch(monitor, values[2:end])
     head === :new &&
         return @ccall jl_new_structv(values[1]::Any, values[2:end]::Ptr{Any}, (length(args) - 1)::UInt32)::Any
     head === :splatnew && return @ccall jl_new_structt(values[1]::Any, values[2]::Any)::Any

@@ -77,7 +77,7 @@ impl Frame<'_, '_> {
             Op::New => self.run.construct(facts[0], &facts[1..]),
             Op::SplatNew => match self.run.tuple_elements(facts[1]) {
                 Some(fields) if fields.last().is_none_or(|&last| lattice.as_repeated(last).is_none()) => {
-                    self.run.construct(facts[0], &fields)
+                    self.run.construct_whole(facts[0], &fields)
                 }
                 _ => Outcome::new(lattice.of_type(lattice.denoted_type(facts[0]).0), Effects::READS - Effects::NOTHROW),
             },
@@ -263,17 +263,24 @@ impl Run<'_> {
         }
     }
 
+    /// The `SplatNew` instruction, which unlike `New` leaves no field undefined.
+    fn construct_whole(&self, ty: Fact, values: &[Fact]) -> Outcome {
+        let declared = self.universe.field_types(self.lattice.denoted_type(ty).0);
+        if declared.is_some_and(|it| it.len() != values.len()) { Outcome::THROWS } else { self.construct(ty, values) }
+    }
+
     /// The `New` instruction.
     fn construct(&self, ty: Fact, values: &[Fact]) -> Outcome {
         let (universe, lattice) = (self.universe, self.lattice);
         let (ty, exact) = lattice.denoted_type(ty);
         let declared = universe.field_types(ty).filter(|_| universe.is_concrete(ty));
-        let (Some(declared), Some(name)) = (declared, universe.name_of(ty)) else {
+        let name = universe.name_of(ty).filter(|it| !it.is_runtime_object() && universe.primitive_width(ty).is_none());
+        let (Some(declared), Some(name)) = (declared, name) else {
             return Outcome::new(lattice.of_type(ty), Effects::READS - Effects::NOTHROW);
         };
         let kind = universe.head(name).kind;
         let required = universe.initialized_fields(ty);
-        if values.len() > declared.len() || values.len() < required || matches!(kind, TypeKind::Primitive(_)) {
+        if values.len() > declared.len() || values.len() < required {
             return Outcome::THROWS;
         }
         let mut fields: Facts =

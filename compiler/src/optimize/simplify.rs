@@ -157,7 +157,7 @@ impl Simplifier<'_> {
         }
         match (builtin, &arguments[..]) {
             (Some(Builtin::GetField), &[object, Operand::Constant(name), ref options @ ..])
-                if options.iter().all(|&it| self.type_of(it) == Term::BOOL) =>
+                if options.len() <= 1 && options.iter().all(|&it| self.type_of(it) == Term::BOOL) =>
             {
                 self.forward_field(id, object, name);
             }

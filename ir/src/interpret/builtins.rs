@@ -33,6 +33,9 @@ impl Machine<'_> {
 
             (Builtin::GetField, &[object, key, ref options @ ..]) => {
                 let checked = self.access_options(options)?;
+                if matches!(options, [Value::Constant(_), ..]) {
+                    self.require_plain_field(object, key)?;
+                }
                 self.get_field(object, key).map_err(|stop| if checked { stop } else { Stop::Unknown })
             }
             (Builtin::SetField, &[object, key, value]) => self.set_field(object, key, value).map(|_| value),

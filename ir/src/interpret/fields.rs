@@ -12,7 +12,7 @@ impl Machine<'_> {
         let (universe, ty) = (self.universe, ty.as_constant()?);
         let name = known(universe.name_of(ty))?;
         let is_plain = matches!(universe.head(name).kind, TypeKind::Struct | TypeKind::Mutable);
-        require(is_plain && universe.is_concrete(ty) && !is_runtime_object(name), Stop::Unknown)?;
+        require(is_plain && universe.is_concrete(ty) && !name.is_runtime_object(), Stop::Unknown)?;
         let types = known(universe.field_types(ty))?;
         require((universe.initialized_fields(ty)..=types.len()).contains(&fields.len()), Stop::Unknown)?;
         for (&field, &declared) in fields.iter().zip(types) {
@@ -108,6 +108,14 @@ impl Machine<'_> {
         self.field(object, at).and_then(|field| self.assigned(field))
     }
 
+    /// Gives up unless the ordering `:not_atomic` suits the field.
+    pub(super) fn require_plain_field(&self, object: Value, key: Value) -> Flow<()> {
+        let ty = self.type_of(object)?;
+        require(ty != Term::MODULE, Stop::Unknown)?;
+        let at = self.field_position(ty, key)?;
+        require(self.declaration(ty, at).is_none_or(|field| !field.atomic), Stop::Unknown)
+    }
+
     /// The constant that a namespace has under a symbol.
     pub(super) fn member(&mut self, namespace: Value, name: Value) -> Flow<Value> {
         let (namespace, name) = (namespace.as_constant()?, name.as_constant()?);
@@ -185,10 +193,13 @@ impl Machine<'_> {
     }
 }
 
-/// Whether values of this type are made by Julia's runtime, and so are not their fields alone.
-fn is_runtime_object(name: TypeName) -> bool {
-    use TypeName as N;
-    let types = [N::DATA_TYPE, N::UNION, N::UNION_ALL, N::TYPEOF_BOTTOM, N::TYPE_VAR, N::TYPEOF_VARARG, N::TYPE_NAME];
-    let others = [N::SYMBOL, N::STRING, N::MODULE, N::SIMPLE_VECTOR, N::MEMORY, N::MEMORY_REF, N::OPAQUE_CLOSURE];
-    types.contains(&name) || others.contains(&name)
+impl TypeName {
+    /// Whether values of this type are made by Julia's runtime, and so are not their fields alone.
+    pub fn is_runtime_object(self) -> bool {
+        use TypeName as N;
+        let types =
+            [N::DATA_TYPE, N::UNION, N::UNION_ALL, N::TYPEOF_BOTTOM, N::TYPE_VAR, N::TYPEOF_VARARG, N::TYPE_NAME];
+        let others = [N::SYMBOL, N::STRING, N::MODULE, N::SIMPLE_VECTOR, N::MEMORY, N::MEMORY_REF, N::OPAQUE_CLOSURE];
+        types.contains(&self) || others.contains(&self)
+    }
 }

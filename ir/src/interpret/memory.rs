@@ -11,17 +11,15 @@ impl Machine<'_> {
         match (builtin, arguments) {
             (Builtin::MemoryNew, &[ty, length]) => {
                 let ty = ty.as_constant()?;
-                require(self.universe.layout(ty).is_some_and(|layout| layout.element.is_some()), Stop::Unknown)?;
+                require(self.universe.can_allocate_memory(ty) && self.universe.layout(ty).is_some(), Stop::Unknown)?;
                 let length = usize::try_from(length.as_int()?).map_err(|_| Fault::Argument)?;
                 let (span, blank) = (self.reserve(ty, length)?, self.unassigned(self.element_type(ty)?)?);
                 self.heap[span.range()].fill(blank);
                 Ok(Value::Fresh(span))
             }
-            (Builtin::MemoryRefNew, &[Value::Fresh(memory), ref rest @ ..]) => {
+            (Builtin::MemoryRefNew, &[Value::Fresh(memory)]) => {
                 let parameters = known(self.universe.parameters_of(memory.ty, TypeName::MEMORY))?;
-                let first =
-                    Value::Reference { ty: self.universe.data(TypeName::MEMORY_REF, parameters), memory, index: 0 };
-                if rest.is_empty() { Ok(first) } else { self.advance(first, rest) }
+                Ok(Value::Reference { ty: self.universe.data(TypeName::MEMORY_REF, parameters), memory, index: 0 })
             }
             (Builtin::MemoryRefNew, &[reference, ref rest @ ..]) => self.advance(reference, rest),
             (Builtin::MemoryRefOffset, &[Value::Reference { index, .. }]) => Ok(Value::int(i64::from(index) + 1)),
@@ -64,6 +62,7 @@ impl Machine<'_> {
     /// Where on the heap a reference's element is.
     fn place(&self, reference: Value, order: Value, checked: Value) -> Flow<usize> {
         let Value::Reference { memory, index, .. } = reference else { return Err(Stop::Unknown) };
+        require(self.universe.is_plain_memory(memory.ty), Stop::Unknown)?;
         Ok(memory.start as usize + within(memory, i64::from(index) + 1, self.access_options(&[order, checked])?)?)
     }
 }

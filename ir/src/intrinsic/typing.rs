@@ -54,7 +54,9 @@ impl Intrinsic {
             arguments.is_some_and(|arguments| matches!(self.evaluate(universe, &arguments), Evaluation::Value(_)))
         };
         let mut flags = PURE | Flags::CONSISTENT | Flags::NO_UB;
-        flags.set(Flags::NOTHROW, valid);
+        // `Type{<:Int64}` also holds `Union{}`, which nothing converts to.
+        let is_target_known = || !self.is_conversion() || exact_instance(universe, argument_types[0]).is_some();
+        flags.set(Flags::NOTHROW, valid && is_target_known());
         match rule {
             Rule::External { effects, .. } => {
                 let names_type = |&ty: &Term| exact_instance(universe, ty).and_then(Format::of).is_some();

@@ -3,7 +3,7 @@
 
 use thiserror::Error;
 
-use super::build::LONGEST_EXPANSION;
+use super::{TupleShape, build::LONGEST_EXPANSION};
 use crate::{Node, Term, Terms, TypeName, Universe, Variable};
 
 /// Why a type cannot be made. Julia throws in every case but [`ApplyError::TooLong`] and [`ApplyError::Undecided`].
@@ -13,6 +13,8 @@ pub enum ApplyError {
     NotParametric,
     #[error("there are too many type parameters")]
     TooManyParameters,
+    #[error("`Vararg` needs a type parameter")]
+    TooFewParameters,
     #[error("a value of this kind cannot be a type parameter")]
     InvalidParameter(Term),
     #[error("a type parameter is outside the bounds of its variable")]
@@ -29,11 +31,22 @@ pub enum ApplyError {
     InvalidNames(Term),
     #[error("a tuple type can have at most {LONGEST_EXPANSION} repeated elements")]
     TooLong,
-    #[error("it takes too long to check a type parameter against the bounds of its variable")]
+    #[error("it cannot be decided whether a type parameter is valid here")]
     Undecided,
 }
 
 type Checked<T = ()> = Result<T, ApplyError>;
+
+/// Whether making a type also makes its supertypes, whose bounds may be narrower. A supertype may mention the type
+/// itself, so the types inside a supertype do not get this check.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Supertypes {
+    Checked,
+    Unchecked,
+}
+
+/// How many supertypes, and types inside them, [`Universe::accepts_any_parameters`] follows in a row.
+const LONGEST_SUPERTYPE_PATH: u32 = 8;
 
 impl Universe {
     /// `head{parameters...}`. The head is `Term::TUPLE`, `Term::UNION`, a `Vararg` or a `Where`.
@@ -48,10 +61,10 @@ impl Universe {
         match self[head] {
             _ if head == Term::TUPLE => self.check_elements(parameters).map(|()| self.tuple_type(parameters)),
             _ if head == Term::UNION => self.check_types(parameters).map(|()| self.union_as_written(parameters)),
+            Node::Vararg { .. } if parameters.is_empty() => Err(ApplyError::TooFewParameters),
             Node::Vararg { element, count } => {
                 let given = (element != Term::UNDEFINED).then_some(element).into_iter().chain(count);
                 match given.chain(parameters.iter().copied()).collect::<Terms>()[..] {
-                    [] => Ok(head),
                     [element] => Ok(self.vararg(element)),
                     [element, count] => {
                         self.check_count(count).map(|()| self.intern(Node::Vararg { element, count: Some(count) }))
@@ -61,6 +74,44 @@ impl Universe {
             }
             Node::Where { .. } => self.apply_where(head, parameters),
             _ => Err(ApplyError::NotParametric),
+        }
+    }
+
+    /// Whether applying the named type to valid parameters cannot fail, whatever they are.
+    pub fn accepts_any_parameters(&self, name: TypeName) -> bool {
+        self.definition(name).parameters.iter().all(is_unbounded) && self.has_no_other_checks(name, 0)
+    }
+
+    /// Whether the bounds of its own variables are all that a named type asks of its parameters.
+    fn has_no_other_checks(&self, name: TypeName, depth: u32) -> bool {
+        !matches!(name, TypeName::TUPLE | TypeName::NAMED_TUPLE | TypeName::MEMORY | TypeName::MEMORY_REF)
+            && depth < LONGEST_SUPERTYPE_PATH
+            && self.is_always_valid(self.definition(name).supertype, depth + 1)
+    }
+
+    /// Whether a part of a type's definition is valid for all values of the type's variables.
+    fn is_always_valid(&self, part: Term, depth: u32) -> bool {
+        match self[part] {
+            _ if self.is_closed(part) || self.is_variable(part) => true,
+            Node::Data { name, ref parameters } => {
+                let fits = |(variable, &parameter): (&Variable, &Term)| {
+                    [variable.lower, variable.upper, parameter].iter().all(|&it| self.is_closed(it))
+                        || is_unbounded(variable) && crate::recurse(|| self.is_always_valid(parameter, depth))
+                };
+                self.has_no_other_checks(name, depth)
+                    && self.definition(name).parameters.iter().zip(parameters).all(fits)
+            }
+            _ => false,
+        }
+    }
+
+    /// A field's type for these parameters. Where they make it impossible, as `-2` does for `NTuple{N, UInt8}`, the
+    /// struct's type still exists and the field has the type `Union{}`.
+    pub(super) fn instantiate_field(&self, declared: Term, parameters: &[Term]) -> Term {
+        match self.instantiate(declared, parameters, 0, Supertypes::Checked) {
+            Ok(ty) if self.is_type(ty) || self.is_variable(ty) => ty,
+            Err(ApplyError::TooLong | ApplyError::Undecided) => self.substitute(declared, parameters),
+            _ => Term::BOTTOM,
         }
     }
 
@@ -108,11 +159,11 @@ impl Universe {
             }
             body = inner;
         }
-        self.instantiate(body, parameters, 0)
+        self.instantiate(body, parameters, 0, Supertypes::Checked)
     }
 
     /// [`Universe::substitute`] under `depth` of the term's own `Where`s, checking each type that it makes.
-    fn instantiate(&self, term: Term, values: &[Term], depth: u32) -> Checked<Term> {
+    fn instantiate(&self, term: Term, values: &[Term], depth: u32, supertypes: Supertypes) -> Checked<Term> {
         if self.summary(term).loose <= depth {
             return Ok(term);
         }
@@ -123,20 +174,36 @@ impl Universe {
         let mut outcome = Ok(());
         self.for_each_part(term, |child, binders| {
             if outcome.is_ok() {
-                outcome =
-                    crate::recurse(|| self.instantiate(child, values, depth + binders)).map(|new| children.push(new));
+                outcome = crate::recurse(|| self.instantiate(child, values, depth + binders, supertypes))
+                    .map(|new| children.push(new));
             }
         });
         outcome?;
         match self[term] {
             Node::Data { name: TypeName::TUPLE, .. } => self.check_elements(&children)?,
-            Node::Data { name, .. } => self.check_parameters(name, &children)?,
+            Node::Data { name, .. } => {
+                self.check_parameters(name, &children)?;
+                if supertypes == Supertypes::Checked {
+                    self.check_supertypes(name, &children)?;
+                }
+            }
             Node::Union(_) | Node::Where { .. } => self.check_types(&children)?,
             Node::Vararg { count: Some(_), .. } => self.check_count(children[1])?,
             _ => {}
         }
         let mut children = children.into_iter();
         Ok(self.rebuild(term, &mut |child, _| children.next().unwrap_or(child)))
+    }
+
+    fn check_supertypes(&self, name: TypeName, parameters: &[Term]) -> Checked {
+        let declared = self.definition(name).supertype;
+        if self.is_closed(declared) {
+            return Ok(());
+        }
+        match self[self.instantiate(declared, parameters, 0, Supertypes::Unchecked)?] {
+            Node::Data { name, ref parameters } => crate::recurse(|| self.check_supertypes(name, parameters)),
+            _ => Ok(()),
+        }
     }
 
     fn check_parameters(&self, name: TypeName, parameters: &[Term]) -> Checked {
@@ -159,8 +226,8 @@ impl Universe {
     }
 
     fn check_bounds(&self, variable: Variable, earlier: &[Term], parameter: Term) -> Checked {
-        let (lower, upper) =
-            (self.instantiate(variable.lower, earlier, 0)?, self.instantiate(variable.upper, earlier, 0)?);
+        let bound = |declared| self.instantiate(declared, earlier, 0, Supertypes::Unchecked);
+        let (lower, upper) = (bound(variable.lower)?, bound(variable.upper)?);
         if (lower, upper) == (Term::BOTTOM, Term::ANY) || !self.is_closed(parameter) {
             return Ok(());
         }
@@ -175,12 +242,16 @@ impl Universe {
 
     fn check_names(&self, names: Term, types: Term) -> Checked {
         let is_tuple = self.name_of(self.type_of(names)) == Some(TypeName::TUPLE);
+        // Julia accepts a `where` only if it can simplify it away.
+        if types != Term::BOTTOM && !matches!(self[types], Node::Data { .. }) {
+            return Err(ApplyError::Undecided);
+        }
+        let has_length = |shape: TupleShape, length| shape.repeated.is_none() && shape.fixed.len() == length;
         let valid = self.as_fields(names).filter(|_| is_tuple).is_some_and(|symbols| {
             let mut seen = rustc_hash::FxHashSet::default();
             symbols.iter().all(|&symbol| self.as_symbol(symbol).is_some() && seen.insert(symbol))
-                && self
-                    .tuple_shape(types)
-                    .is_none_or(|shape| shape.repeated.is_some() || shape.fixed.len() == symbols.len())
+                && (types == Term::BOTTOM
+                    || self.tuple_shape(types).is_some_and(|shape| has_length(shape, symbols.len())))
         });
         if types == Term::BOTTOM && names == Term::EMPTY_TUPLE {
             return Err(ApplyError::EmptyElement);
@@ -228,4 +299,8 @@ impl Universe {
             _ => self.is_bits(self.type_of(value)),
         }
     }
+}
+
+fn is_unbounded(variable: &Variable) -> bool {
+    (variable.lower, variable.upper) == (Term::BOTTOM, Term::ANY)
 }

@@ -4,6 +4,7 @@ mod apply;
 mod build;
 mod intersect;
 mod join;
+mod memory;
 mod nominal;
 mod query;
 mod spelling;

@@ -124,7 +124,7 @@ impl Universe {
                 let compute = || {
                     let fields = self.definition(name).fields.iter();
                     (self.head(name).kind != TypeKind::Abstract)
-                        .then(|| fields.map(|field| self.substitute(field.ty, parameters)).collect())
+                        .then(|| fields.map(|field| self.instantiate_field(field.ty, parameters)).collect())
                 };
                 self.type_memo(ty).field_types.get_or_compute(compute).as_deref()
             }

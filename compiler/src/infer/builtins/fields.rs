@@ -2,6 +2,7 @@
 
 use inferry_ir::{Builtin, Evaluation, Node, Term, Terms, TypeKind, TypeName};
 
+use super::Ordering;
 use crate::{
     cache::Outcome,
     effects::Effects,
@@ -112,7 +113,7 @@ impl Run<'_> {
                     lattice.of_type(field),
                     if is_mutable { Effects::READS } else { Effects::TOTAL } - Effects::NOTHROW,
                 ),
-                Slot::At { index, ty: field, .. } => {
+                Slot::At { index, ty: field, exact } => {
                     let declaration = universe.name_of(ty).and_then(|it| universe.definition(it).fields.get(index));
                     let is_assigned = index < universe.initialized_fields(universe.unwrapped(ty)).max(known.len());
                     let is_fixed = is_assigned && (!is_mutable || declaration.is_some_and(|it| it.constant));
@@ -123,7 +124,7 @@ impl Run<'_> {
                         false => Effects::READS,
                     };
                     let fact = known.get(index).copied().unwrap_or_else(|| lattice.of_type(field));
-                    (fact, effects.nothrow_if(is_assigned || universe.is_bits(field)))
+                    (fact, effects.nothrow_if(is_assigned || exact && universe.is_bits(field)))
                 }
             };
             outcome = Outcome { fact: lattice.join(outcome.fact, fact), effects: outcome.effects & effects };
@@ -143,26 +144,31 @@ impl Run<'_> {
 
     /// `options` are an atomic ordering, a bounds-check flag, or both.
     pub(super) fn get_field(&self, object: Fact, name: Fact, options: &[Fact]) -> Outcome {
-        let Outcome { fact, effects } = self.field(object, name);
-        if options.iter().all(|&it| self.lattice.is_within(it, Term::BOOL) || self.is_plain_order(it)) {
-            let is_unchecked = options.last() == Some(&Fact::bool(false))
-                && self.lattice.is_within(object, Term::TUPLE)
-                && self.lattice.is_within(name, Term::INT64);
-            Outcome::new(
-                fact,
-                if is_unchecked && !effects.contains(Effects::NOTHROW) {
-                    (effects | Effects::NOTHROW) - Effects::NO_UB
-                } else {
-                    effects
-                },
-            )
-        } else {
-            Outcome::new(fact, effects & (Effects::OBSERVES - Effects::NOTHROW))
+        let mut outcome = self.field(object, name);
+        let is_unchecked = options.last() == Some(&Fact::bool(false))
+            && self.lattice.is_within(object, Term::TUPLE)
+            && self.lattice.is_within(name, Term::INT64);
+        if is_unchecked && !outcome.effects.contains(Effects::NOTHROW) {
+            outcome.effects = (outcome.effects | Effects::NOTHROW) - Effects::NO_UB;
         }
+        self.with_ordering(outcome, object, name, self.ordering_before_flag(options))
     }
 
-    fn is_plain_order(&self, order: Fact) -> bool {
-        order.constant().and_then(|it| self.universe.as_symbol(it)) == Some("not_atomic")
+    /// Weakens the outcome of a load from a field, unless its ordering is certainly valid and does not synchronise.
+    pub(super) fn with_ordering(&self, load: Outcome, object: Fact, name: Fact, ordering: Ordering) -> Outcome {
+        let universe = self.universe;
+        let is_plain = |ty: Term| {
+            let fields = universe.name_of(ty).map_or(&[][..], |it| &universe.definition(it).fields);
+            match self.slot(ty, name) {
+                Slot::At { index, .. } => fields.get(index).is_none_or(|field| !field.atomic),
+                Slot::Among(_) | Slot::Missing => false,
+            }
+        };
+        match ordering {
+            Ordering::Default => load,
+            Ordering::NotAtomic if self.object_types(object).into_iter().all(is_plain) => load,
+            _ => Outcome::new(load.fact, load.effects & (Effects::OBSERVES - Effects::NOTHROW)),
+        }
     }
 
     pub(super) fn set_field(&self, object: Fact, name: Fact, value: Fact, is_plain: bool) -> Outcome {
@@ -175,7 +181,7 @@ impl Run<'_> {
                 (Some((_, definition)), Slot::At { index, ty: field, exact }) => {
                     let declaration = definition.fields[index];
                     possible |= !declaration.constant && lattice.may_be(value, field);
-                    certain &= exact && !declaration.atomic && lattice.is_within(value, field);
+                    certain &= exact && !declaration.constant && !declaration.atomic && lattice.is_within(value, field);
                 }
                 _ => (possible, certain) = (true, false),
             }
@@ -195,7 +201,9 @@ impl Run<'_> {
             let one = match self.slot(ty, name) {
                 _ if ty == Term::MODULE => Fact::BOOL,
                 Slot::Missing => Fact::bool(false),
-                Slot::At { index, ty: field, .. } if index < assigned || universe.is_bits(field) => Fact::bool(true),
+                Slot::At { index, ty: field, exact } if index < assigned || exact && universe.is_bits(field) => {
+                    Fact::bool(true)
+                }
                 // A field stays assigned, so testing the first one in doubt extends what is known of the object.
                 Slot::At { index, .. }
                     if index == assigned && ty == lattice.type_of(object) && object.constant().is_none() =>
@@ -241,6 +249,7 @@ impl Run<'_> {
         // A tuple type may have any value as a parameter, and `fieldtype` gives that back.
         let unknown = if is_tuple && !is_exact { Fact::ANY } else { Fact::Type(Term::TYPE) };
         let fact = match (universe.members(&owner), self.slot(owner, name)) {
+            (members, _) if members.iter().any(|&member| self.has_value_as_element(member)) => Fact::ANY,
             ([_], Slot::Missing) => Fact::BOTTOM,
             ([_], Slot::At { ty, exact: true, .. }) if is_exact || !is_tuple => {
                 lattice.of_type(universe.singleton_type(ty))
@@ -253,6 +262,14 @@ impl Run<'_> {
             _ => unknown,
         };
         Outcome::new(fact, Effects::THROWS)
+    }
+
+    /// Whether `ty` is a tuple type such as `Tuple{1}`, or a named tuple type that is made from one.
+    fn has_value_as_element(&self, ty: Term) -> bool {
+        let (universe, body) = (self.universe, self.universe.unwrapped(ty));
+        let tuple = universe.parameters_of(body, TypeName::NAMED_TUPLE).map_or(body, |parameters| parameters[1]);
+        let is_value = |element: Term| !universe.is_type(element) && !universe.is_variable(element);
+        universe.tuple_shape(tuple).is_some_and(|shape| shape.fixed.iter().copied().chain(shape.repeated).any(is_value))
     }
 
     /// The declared type of a field, if it is known exactly.

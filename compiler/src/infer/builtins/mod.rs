@@ -2,11 +2,13 @@
 
 mod fields;
 mod memory;
+mod orderings;
 mod types;
 
 use inferry_ir::{Builtin, Evaluation, Intrinsic, Meaning, Term, Terms};
 use smallvec::SmallVec;
 
+use self::orderings::Ordering;
 use super::{
     Run,
     call::{Call, Inferred},
@@ -70,16 +72,18 @@ impl Run<'_> {
             (B::NFields, &[value]) => Outcome::total(self.field_count(value)),
             (B::SizeOf, &[value]) => self.size_of(value),
 
-            (B::GetGlobal | B::GetField, &[namespace, name, ..]) if lattice.is_within(namespace, Term::MODULE) => {
-                self.global_named(namespace, name).map_or(unknown(Fact::ANY), |global| self.global(global))
+            (B::GetGlobal, &[namespace, name, ref order @ ..]) => {
+                self.get_global(namespace, name, self.ordering(order).can_load_global())
             }
-            (B::IsDefinedGlobal | B::IsDefined, &[namespace, name, ref rest @ ..])
-                if lattice.is_within(namespace, Term::MODULE) =>
-            {
-                match self.global_named(namespace, name).filter(|_| rest.first() != Some(&Fact::bool(false))) {
-                    Some(global) if rest.iter().all(|it| it.constant().is_some()) => self.is_global_defined(global),
-                    _ => Outcome::new(Fact::BOOL, Effects::OBSERVES - Effects::NOTHROW),
-                }
+            (B::GetField, &[namespace, name, ref options @ ..]) if lattice.is_within(namespace, Term::MODULE) => {
+                self.get_global(namespace, name, self.ordering_before_flag(options).can_load_global())
+            }
+            // With `false`, an imported name does not count.
+            (B::IsDefinedGlobal, &[namespace, name, ref options @ ..]) => {
+                self.has_global(namespace, name, options.is_empty() || options == [Fact::bool(true)])
+            }
+            (B::IsDefined, &[namespace, name, ref order @ ..]) if lattice.is_within(namespace, Term::MODULE) => {
+                self.has_global(namespace, name, self.ordering(order).can_load_global())
             }
             (B::GetBindingType, &[namespace, name]) => match self.declared_type_of_global(namespace, name) {
                 Some(ty) => Outcome::total(Fact::Constant(ty)),
@@ -91,10 +95,18 @@ impl Run<'_> {
             }
 
             (B::GetField, &[object, name, ref options @ ..]) => self.get_field(object, name, options),
-            (B::IsDefined, &[object, name, ..]) => self.is_field_defined(object, name, call.subject(1)),
-            (B::SetField, &[object, name, value, ref order @ ..]) => {
-                self.set_field(object, name, value, order.is_empty())
-            }
+            (B::IsDefined, &[object, name, ref order @ ..]) => self.with_ordering(
+                self.is_field_defined(object, name, call.subject(1)),
+                object,
+                name,
+                self.ordering(order),
+            ),
+            (B::SetField, &[object, name, value, ref order @ ..]) => self.set_field(
+                object,
+                name,
+                value,
+                matches!(self.ordering(order), Ordering::Default | Ordering::NotAtomic),
+            ),
             (B::SwapField, &[object, name, ..]) => unknown(self.field(object, name).fact),
             (B::ModifyField, &[object, name, ..]) => unknown(self.modified(self.stored_in(object, name))),
             (B::ReplaceField, &[object, name, ..]) => unknown(self.replaced(self.stored_in(object, name))),
@@ -109,12 +121,14 @@ impl Run<'_> {
             (B::MemoryRefOffset, &[reference]) => {
                 Outcome::new(Fact::INT, Effects::TOTAL.nothrow_if(self.element_type(reference).is_some()))
             }
-            (B::MemoryRefGet, &[reference, _, checked]) => self.memory_get(reference, checked),
-            (B::MemoryRefSet, &[reference, value, _, checked]) => self.memory_set(reference, value, checked),
-            (B::MemoryRefIsAssigned, &[_, _, checked]) => {
-                Outcome::new(Fact::BOOL, Effects::READS.nothrow_if(checked == Fact::bool(false)))
+            (B::MemoryRefGet, &[reference, order, checked]) => self.memory_get(reference, order, checked),
+            (B::MemoryRefSet, &[reference, value, order, checked]) => self.memory_set(reference, value, order, checked),
+            (B::MemoryRefIsAssigned, &[reference, order, checked]) => {
+                Outcome::new(Fact::BOOL, Effects::READS.nothrow_if(self.is_unchecked_access(reference, order, checked)))
             }
-            (B::MemoryRefSwap, &[reference, ..]) => unknown(self.memory_get(reference, Fact::BOOL).fact),
+            (B::MemoryRefSwap, &[reference, ..]) => {
+                unknown(lattice.of_type(self.element_type(reference).unwrap_or(Term::ANY)))
+            }
             (B::MemoryRefModify, &[reference, ..]) => unknown(self.modified(self.exact_element_type(reference))),
             (B::MemoryRefReplace, &[reference, ..]) => unknown(self.replaced(self.exact_element_type(reference))),
 
@@ -147,6 +161,21 @@ impl Run<'_> {
         let name = name.constant().filter(|&name| self.universe.as_symbol(name).is_some())?;
         let is_namespace = |&it: &Term| matches!(self.universe[it], inferry_ir::Node::Namespace { .. });
         Some(self.universe.global(namespace.constant().filter(is_namespace)?, name))
+    }
+
+    /// `are_options_valid` is whether the arguments after the name certainly are.
+    fn get_global(&mut self, namespace: Fact, name: Fact, are_options_valid: bool) -> Outcome {
+        let Some(global) = self.global_named(namespace, name) else { return Outcome::new(Fact::ANY, Effects::UNKNOWN) };
+        let Outcome { fact, effects } = self.global(global);
+        Outcome::new(fact, effects.nothrow_if(are_options_valid))
+    }
+
+    /// `is_usual` is whether the arguments after the name are certainly valid, and leave the question as it is.
+    fn has_global(&mut self, namespace: Fact, name: Fact, is_usual: bool) -> Outcome {
+        match self.global_named(namespace, name).filter(|_| is_usual) {
+            Some(global) => self.is_global_defined(global),
+            None => Outcome::new(Fact::BOOL, Effects::OBSERVES - Effects::NOTHROW),
+        }
     }
 
     fn declared_type_of_global(&mut self, namespace: Fact, name: Fact) -> Option<Term> {

@@ -171,6 +171,12 @@ impl Run<'_> {
                 may_throw(lattice.subtypes_of(universe.apply_type(head, &bounds).unwrap_or(Term::TUPLE)))
             }
             Node::Where { .. } if universe.unwrap(head).0.len() >= parameters.len() => {
+                // A variable passes every check, so this fails only if a known parameter is wrong.
+                let placeholder = universe.open(head).map(|(variable, _)| variable);
+                let sample: Terms = values.iter().filter_map(|value| value.or(placeholder)).collect();
+                if universe.apply_type(head, &sample).is_err() {
+                    return may_throw(Term::ANY);
+                }
                 let mut unknowns = Terms::new();
                 let parts = |(at, (&fact, value)): (usize, (&Fact, Option<Term>))| {
                     let bound = lattice.is_within(fact, Term::TYPE).then(|| lattice.denoted_type(fact).0);
@@ -179,16 +185,12 @@ impl Run<'_> {
                 let parts: Vec<_> = parameters.iter().zip(closed).enumerate().map(parts).collect();
                 let ty = lattice.apply_partly(head, parts.into_iter(), |applied| universe.singleton_type(applied));
                 let ty = unknowns.iter().rev().fold(ty, |body, &unknown| universe.close(unknown, body));
-                let is_unbounded = |it: &inferry_ir::Variable| (it.lower, it.upper) == (Term::BOTTOM, Term::ANY);
                 let is_valid = |&fact: &Fact| {
                     lattice.is_within(fact, Term::TYPE)
                         || matches!(lattice.type_of(fact), Term::SYMBOL | Term::INT64 | Term::BOOL)
                 };
-                let is_plain = universe
-                    .name_of(head)
-                    .is_some_and(|name| name != TypeName::TUPLE && universe.wrapper(name) == head);
-                let nothrow =
-                    is_plain && universe.unwrap(head).0.iter().all(is_unbounded) && parameters.iter().all(is_valid);
+                let accepts_any = |name| universe.wrapper(name) == head && universe.accepts_any_parameters(name);
+                let nothrow = universe.name_of(head).is_some_and(accepts_any) && parameters.iter().all(is_valid);
                 Outcome::new(lattice.of_type(ty), Effects::TOTAL.nothrow_if(nothrow))
             }
             _ => may_throw(Term::ANY),
