@@ -135,6 +135,15 @@ impl Ledger {
         self.keys.read().as_ref().is_none_or(|keys| keys.contains(&abridged(key)))
     }
 
+    /// Gives up the findings of engines that have been replaced, which keep those whole engines in memory.
+    pub(crate) fn drop_retired(&self) {
+        let mut queue = self.queue.lock();
+        let (retired, current) =
+            queue.drain(..).partition::<VecDeque<_>, _>(|it| it.0.is_retired.load(Ordering::Relaxed));
+        *queue = current;
+        tokio::task::spawn_blocking(|| drop(retired));
+    }
+
     /// Saves all that was queued before the call. Dropping the future does not interrupt that.
     pub(crate) async fn flush(self: &Arc<Self>) -> Result<()> {
         tokio::spawn(self.clone().save_queued()).await?
@@ -148,15 +157,7 @@ impl Ledger {
                 && let Err(error) = self.save_within_cap(&findings).await
             {
                 *saving = (failures + 1 < MAX_ATTEMPTS).then_some((findings, failures + 1));
-                // They would keep whole engines in memory for as long as the trouble lasts.
-                let retired = {
-                    let (mut queue, is_retired) =
-                        (self.queue.lock(), |it: &Engine| it.is_retired.load(Ordering::Relaxed));
-                    let (retired, current) = queue.drain(..).partition::<VecDeque<_>, _>(|it| is_retired(&it.0));
-                    *queue = current;
-                    retired
-                };
-                tokio::task::spawn_blocking(|| drop(retired));
+                self.drop_retired();
                 return Err(error);
             }
             if left == 0 {

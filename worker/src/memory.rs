@@ -17,7 +17,8 @@ const FREEING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Watch {
-    next_measurement: Option<Instant>,
+    measured_at: Option<Instant>,
+    replaced_at: Option<Instant>,
     /// Engines that were replaced. Requests in flight may still have them.
     retired: Vec<Weak<Engine>>,
 }
@@ -35,12 +36,12 @@ impl Shared {
         let (total, eighth) = (sizes.iter().map(|it| it.0).sum::<u64>(), self.settings.eighth_of_memory());
         self.metrics.load.compiler_bytes.set(total as i64);
         // While the engines are small, what fills the memory is the requests in flight.
-        let is_over = total > 7 * eighth || total > eighth / 2 && self.is_resident_memory_over(&mut watch);
+        let is_over = self.is_resident_memory_over(&mut watch) && total > eighth / 2 || total > 7 * eighth;
         if let Some((_, largest)) = sizes.iter().max_by_key(|it| it.0).filter(|_| is_over) {
             largest.ledger.metrics.counts.compilers_replaced.inc();
             watch.retired.retain(|engine| engine.strong_count() > 0);
             watch.retired.push(Arc::downgrade(&largest.engine()));
-            watch.next_measurement = Some(Instant::now() + FREEING_TIME);
+            watch.replaced_at = Some(Instant::now());
             largest.replace_engine(None);
             // What waits to be saved would keep the old engine alive.
             let (ledger, journal) = (largest.ledger.clone(), self.journal.clone());
@@ -49,16 +50,20 @@ impl Shared {
     }
 
     fn is_resident_memory_over(&self, watch: &mut Watch) -> bool {
-        if watch.next_measurement.is_some_and(|time| Instant::now() < time) {
+        if watch.measured_at.is_some_and(|time| time.elapsed() < MEASURE_EVERY) {
             return false;
         }
-        let in_flight: u64 = watch.retired.iter().filter_map(Weak::upgrade).map(|engine| engine.footprint()).sum();
-        let is_over = || resident_bytes() > 8 * self.settings.eighth_of_memory() + in_flight;
-        let is_over = is_over() && {
+        let limit = 8 * self.settings.eighth_of_memory();
+        if resident_bytes() > limit {
             (self.settings.release_memory)();
-            is_over()
-        };
-        watch.next_measurement = Some(Instant::now() + MEASURE_EVERY);
-        is_over
+        }
+        let (resident, retired) = (resident_bytes(), watch.retired.iter().filter_map(Weak::upgrade));
+        let retired: u64 = retired.map(|engine| engine.footprint()).sum();
+        watch.measured_at = Some(Instant::now());
+        // Saving has not kept up. Whatever still has a retired engine after this is a request in flight.
+        if resident > limit && retired > 0 {
+            self.tenants.read().values().for_each(|tenant| tenant.ledger.drop_retired());
+        }
+        resident > limit + retired && watch.replaced_at.is_none_or(|time| time.elapsed() > FREEING_TIME)
     }
 }

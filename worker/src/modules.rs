@@ -79,9 +79,10 @@ impl Module {
         self.content.module.len() + 8 * self.text_length() + 512 * (types.len() + methods.len()) + 128 * bindings.len()
     }
 
-    /// Roughly what its syntax tree takes.
+    /// Roughly what reading its text takes. Each node of the syntax tree has about one mark of punctuation.
     pub(crate) fn size_while_parsed(&self) -> u64 {
-        32 * self.text_length() as u64
+        let marks = self.file().map_or(0, |file| file.text.bytes().filter(u8::is_ascii_punctuation).count());
+        (4 * self.text_length() + 160 * marks) as u64
     }
 
     pub(crate) fn file(&self) -> Option<&v1::SourceFile> {

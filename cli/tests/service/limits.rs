@@ -65,7 +65,7 @@ fn each_limit_refuses() {
     let mut hollow = vec![0x12, 0x85, 0x80, 0x80, 0x04, 0x12, 0x80, 0x80, 0x80, 0x04];
     hollow.extend([0x2a, 0].repeat(4 << 20));
     type Case<'a> = (&'a str, &'a dyn Fn(&Server) -> RequestBuilder, u16, &'a str, &'a str);
-    let cases: [Case; 12] = [
+    let cases: [Case; 13] = [
         (
             "--max-body 1",
             &|it| text(it, "").body(bomb.clone()).header("content-encoding", "gzip"),
@@ -94,6 +94,7 @@ fn each_limit_refuses() {
             "LIMIT_EXCEEDED",
             "128 MiB",
         ),
+        ("--max-request-memory 64", &|it| text(it, &"f(%x) = 1\n".repeat(200_000)), 422, "LIMIT_EXCEEDED", "64 MiB"),
         ("--max-seconds 1", &|it| text(it, &slow_program()), 504, "DEADLINE_EXCEEDED", "1.000 s"),
         ("", &|it| text(it, &slow_program()).header("request-timeout", "0.25"), 504, "DEADLINE_EXCEEDED", "0.250 s"),
     ];
@@ -219,10 +220,20 @@ fn one_tenant_cannot_hold_every_thread_nor_a_guest_all_of_its_tenant_s() {
 fn distinct_modules_keep_the_process_within_a_quarter_over_its_memory() {
     let database = Database::sqlite();
     let server = Server::process("serve", "127.0.0.1:0", &database.url, "--memory 128");
-    for module in 0..1000 {
-        let text: String = (0..300).map(|at| format!("f{at}(%x) = %x + {module}\n")).collect();
-        server.world("prelude", &[&text]);
+    let replaced = || server.metric("inferry_compilers_replaced_total");
+    // The first takes more than is estimated, and the second leaves findings that wait to be saved.
+    let mut numbers = 0..;
+    for (ty, arguments, compiles) in [("Any", "%x, ".repeat(100), false), ("Int64", String::new(), true)] {
+        let before = replaced();
+        for number in numbers.by_ref().take_while(|_| replaced() < before + 3) {
+            let text: String =
+                (0..300).map(|at| format!("f{at}(%x::{ty}) = ({arguments}%x + {number}, {at})\n")).collect();
+            if compiles {
+                server.call::<v1::CompileResponse>("/v1/compile", &json!({ "files": [file(&text)] }));
+            } else {
+                server.world("prelude", &[&text]);
+            }
+        }
     }
-    assert!(server.metric("inferry_compilers_replaced_total") > 0);
     assert!(server.peak_mib() <= 160, "{} MiB", server.peak_mib());
 }

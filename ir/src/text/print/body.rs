@@ -78,21 +78,24 @@ impl Listing<'_> {
     }
 }
 
-/// Looks at each large part once, however often it occurs, and counts nothing for the small ones.
+/// Looks at each part once, however often it occurs.
 fn least_length(universe: &Universe, term: Term, known: &mut FxHashMap<Term, usize>) -> usize {
-    const SMALL_WEIGHT: u32 = 16;
-    let parts: &[Term] = match &universe[term] {
+    let (own, parts): (_, &[Term]) = match &universe[term] {
         Node::String(bytes) => return bytes.len(),
         Node::Symbol(name) => return name.len(),
-        _ if universe.summary(term).weight < SMALL_WEIGHT => return 0,
-        Node::Data { parameters, .. } => parameters,
-        Node::Union(members) => members,
-        Node::Struct { fields, .. } => fields,
+        Node::Data { name, parameters } if term != Term::TUPLE => {
+            (least_length(universe, universe.head(*name).name, known), parameters)
+        }
+        Node::Union(members) => (0, members),
+        Node::Struct { fields, .. } => (0, fields),
         _ => return 0,
     };
+    if parts.is_empty() {
+        return own;
+    }
     known.get(&term).copied().unwrap_or_else(|| {
         let lengths = parts.iter().map(|&part| crate::recurse(|| least_length(universe, part, known)));
-        let length = lengths.fold(2 * parts.len(), usize::saturating_add);
+        let length = lengths.fold(own + 2 * parts.len(), usize::saturating_add);
         *known.entry(term).or_insert(length)
     })
 }
