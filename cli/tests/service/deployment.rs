@@ -1,10 +1,11 @@
-//! The files in deploy/, as Helm, a Kubernetes API server and Compose see them. No container runs.
+//! The files in deploy/, as Helm, a Kubernetes API server, Compose and Prometheus see them. No container runs.
 
 use std::{
     fs,
     process::{Command, Stdio},
 };
 
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::server::{Helper, eventually, free_port, in_repository, inferry, stdout_of, tool};
@@ -86,4 +87,24 @@ fn the_compose_file_is_valid_and_has_no_default_secret() {
         let arguments = project["services"][name]["command"].as_array().unwrap().iter().map(|it| it.as_str().unwrap());
         stdout_of(inferry().args(arguments).arg("--help"));
     }
+}
+
+#[test]
+fn the_alerts_fire_when_the_database_fails_requests() {
+    let folder = TempDir::new().unwrap();
+    let firing = |name: &str| {
+        let expr = format!(r#"count(ALERTS{{alertname="{name}", alertstate="firing"}})"#);
+        json!({ "expr": expr, "eval_time": "20m", "exp_samples": [{ "labels": "{}", "value": 1 }] })
+    };
+    let cases = [
+        ("inferry_database_up", "0+0x30", "InferryDatabaseDown"),
+        (r#"inferry_requests_total{rpc="CreateWorld", outcome="DATABASE"}"#, "0+1x30", "InferryDatabaseFailing"),
+        ("inferry_cache_errors_total", "0+1x30", "InferryCacheFailing"),
+    ];
+    let tests = cases.map(|(series, values, alert)| {
+        json!({ "interval": "1m", "input_series": [{ "series": series, "values": values }], "promql_expr_test": [firing(alert)] })
+    });
+    let file = json!({ "rule_files": [in_repository("deploy/prometheus/alerts.yml")], "tests": tests });
+    fs::write(folder.path().join("tests.yml"), file.to_string()).unwrap();
+    stdout_of(&mut command(&folder, "promtool", "test rules tests.yml"));
 }

@@ -130,7 +130,9 @@ fn a_sqlite_file_that_cannot_grow_is_reported() {
     let database = Database::sqlite();
     let server = Server::start(&database);
     let world = server.world("prelude", &[PROGRAM]);
-    server.limit(Resource::Fsize, Some(4096));
+    let fresh = Server::start(&database);
+    [&server, &fresh].iter().for_each(|server| server.limit(Resource::Fsize, Some(4096)));
+    fresh.call::<v1::CompileResponse>("/v1/compile", &json!({ "signature": { "text": "+(Int64, Int64)" } }));
     refusal(upload(&server, 0), 503, "DATABASE");
     assert!(await_trouble(&server).starts_with("the database takes no writes"));
     assert!(server.compile(&world, "f(Int8)").text.contains("1234"));
