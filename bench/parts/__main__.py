@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 
-from . import features, julia, scaling, serving, swift
+from . import features, fleet, julia, scaling, serving, swift
 
 PARTS: dict[str, Callable[[], None]] = {
     "core": julia.core,
@@ -14,6 +14,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "telemetry": julia.telemetry,
     "rates": serving.rates,
     "overload": serving.overload,
+    "fleet": fleet.under_faults,
     "scaling": scaling.sizes,
     "edits": scaling.edits,
     "features": features.interfaces,

@@ -58,11 +58,17 @@ def run(command: Sequence[str | Path], exit_code: int = 0, **variables: str) -> 
     return Cost(seconds, int(done.stderr.split()[-1]) / 1024, done.stdout.decode())
 
 
+def psql(*commands: str) -> str:
+    """Runs each command on the cluster, even one that takes no writes, and gives what they print."""
+    program, cluster = Path(tool("initdb")).resolve().with_name("psql"), os.environ["INFERRY_TEST_POSTGRES"]
+    arguments = [f"--command={it}" for it in ("SET default_transaction_read_only = off", *commands)]
+    return subprocess.check_output([program, "--quiet", "--tuples-only", cluster, *arguments], text=True).strip()
+
+
 def new_database() -> str:
-    cluster, name = os.environ["INFERRY_TEST_POSTGRES"], f"bench_{uuid.uuid4().hex}"
-    psql = Path(tool("initdb")).resolve().with_name("psql")
-    subprocess.run([psql, "--quiet", cluster, "--command", f"CREATE DATABASE {name}"], check=True)
-    return f"{cluster.rsplit('/', 1)[0]}/{name}"
+    name = f"bench_{uuid.uuid4().hex}"
+    psql(f"CREATE DATABASE {name}")
+    return f"{os.environ['INFERRY_TEST_POSTGRES'].rsplit('/', 1)[0]}/{name}"
 
 
 class Server:
@@ -103,9 +109,14 @@ class Server:
 
 @contextmanager
 def server(
-    *options: str, database: str = "", kind: str = "serve", prefix: Sequence[str] = (), **variables: str
+    *options: str,
+    database: str = "",
+    kind: str = "serve",
+    address: str = "127.0.0.1:0",
+    prefix: Sequence[str] = (),
+    **variables: str,
 ) -> Iterator[Server]:
-    command = [*prefix, INFERRY, kind, "--listen=127.0.0.1:0", f"--database={database or new_database()}", *options]
+    command = [*prefix, INFERRY, kind, f"--listen={address}", f"--database={database or new_database()}", *options]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables) as process:
         try:
             yield Server(process)

@@ -28,6 +28,10 @@ def many_methods(count: int) -> str:
     return "".join(f"struct T{at} end\nf(::T{at}, %x::Int64) = %x + {at}\n" for at in range(count))
 
 
+def value_methods(count: int) -> str:
+    return "".join(f"f(::Val{{{at}}}, %x::Int64) = %x + {at}\n" for at in range(count))
+
+
 def report_growth(what: str, measure: Callable[[int], list[float]], size: int) -> None:
     small, large = (medians([measure(it) for _ in range(RUNS)]) for it in (size, 10 * size))
     times = [f"{small[0] * 1e3:.1f} ms", f"{large[0] * 1e3:.1f} ms", f"{large[0] / small[0]:.1f}x"]
@@ -71,6 +75,7 @@ def sizes() -> None:
     report_growth("methods in a module", partial(command, tree, ["compile"]), 10_000)
     report_growth("branches in a function", partial(command, long_function, ["compile"]), 10_000)
     report_growth("methods of one function", partial(command, many_methods, ["compile"]), 5000)
+    report_growth("methods that differ in a parameter", partial(command, value_methods, ["compile"]), 5000)
     report_growth("stored instances", stored, 2000)
     report_growth("instructions in a query", query, 100_000)
 

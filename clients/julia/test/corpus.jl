@@ -1,8 +1,13 @@
-# Every program of the corpus gives what Julia gives, when Inferry's code for it is run.
+# Every program gives what Julia gives when Inferry's code for it is run, and the corpus keeps its precision.
 
-bench = joinpath(REPOSITORY, "bench")
-report = IOBuffer()
-passed = success(pipeline(`$(julia_command()) $bench/compare.jl $bench/corpus`; stdout = report, stderr))
-lines = split(String(take!(report)), '\n')
-@test isempty(filter(contains("WRONG"), lines))
-@test passed
+function compare(folder::String, bars::Cmd = ``)
+    script, report = joinpath(REPOSITORY, "bench", "compare.jl"), IOBuffer()
+    passed = success(pipeline(`$(julia_command()) $script $bars $folder`; stdout = report, stderr))
+    lines = split(String(take!(report)), '\n')
+    @test isempty(filter(contains("WRONG"), lines))
+    passed || foreach(println, lines)
+    @test passed
+end
+
+compare(joinpath(REPOSITORY, "bench", "corpus"), `--same-type=100 --extra-calls=9`)
+compare(joinpath(@__DIR__, "programs"))
