@@ -12,8 +12,6 @@ const LARGEST_ATOMIC: u32 = 16;
 const LOCK_SIZE: u32 = 16;
 const MOST_INLINE_MEMBERS: usize = 126;
 const LARGEST_SIZE: u32 = 1 << 30;
-/// Only a type that a client wrongly calls inline leads through more types that mention themselves.
-const MOST_RECURSIVE_LEVELS: u32 = 4096;
 
 /// What the client's runtime decided for all the types of one name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,20 +102,14 @@ impl Layout {
 impl Universe {
     /// The layout of a concrete type. Strings, symbols, modules and the other objects of Julia's runtime have none.
     pub fn layout(&self, ty: Term) -> Option<&Layout> {
-        self.layout_within(ty, 0)
-    }
-
-    /// `levels` counts the enclosing types that mention themselves.
-    fn layout_within(&self, ty: Term, levels: u32) -> Option<&Layout> {
         let Node::Data { name, ref parameters } = self[ty] else { return None };
         let opaque = [Term::STRING, Term::SYMBOL, Term::SIMPLE_VECTOR, Term::MODULE, Term::TYPE_NAME];
-        if !self.is_concrete(ty) || opaque.contains(&ty) || levels > MOST_RECURSIVE_LEVELS {
+        if !self.is_concrete(ty) || opaque.contains(&ty) {
             return None;
         }
         if let Some(Representation { layout: Some(layout), .. }) = &self.definition(name).representation {
             return Some(layout);
         }
-        let levels = levels + u32::from(self.definition(name).recursive);
         let compute = || match self.head(name).kind {
             TypeKind::Primitive(bits) => {
                 let size = bits.div_ceil(8);
@@ -125,7 +117,7 @@ impl Universe {
                 Some(Layout { size, alignment, ..Layout::default() })
             }
             _ if name == TypeName::MEMORY => self.memory_layout(parameters),
-            _ => self.struct_layout(ty, name, levels),
+            _ => self.struct_layout(ty, name),
         };
         self.type_memo(ty).layout.get_or_compute(|| recurse(compute).map(Box::new)).as_deref()
     }
@@ -139,10 +131,7 @@ impl Universe {
             Some(Representation { layout: Some(_), is_bits, .. }) => is_bits,
             _ => (!definition.recursive || self.layout(ty).is_some()) && self.field_types(ty).is_some_and(all_bits),
         };
-        self.is_concrete(ty)
-            && !ty.is_kind()
-            && self.may_inline(name)
-            && *self.type_memo(ty).is_bits.get_or_compute(compute)
+        self.is_concrete(ty) && self.may_inline(name) && *self.type_memo(ty).is_bits.get_or_compute(compute)
     }
 
     /// Whether a `Node::Data` has an `instance`, because its values take no room. A `GenericMemory` may have one too,
@@ -158,11 +147,7 @@ impl Universe {
 
     /// How a field or element that is declared as `ty` is held.
     pub(crate) fn slot(&self, ty: Term) -> Option<Slot> {
-        self.slot_within(ty, 0)
-    }
-
-    fn slot_within(&self, ty: Term, levels: u32) -> Option<Slot> {
-        let Node::Union(members) = &self[ty] else { return self.plain_slot(ty, levels) };
+        let Node::Union(members) = &self[ty] else { return self.plain_slot(ty) };
         if !self.is_closed(ty) {
             return None;
         }
@@ -176,7 +161,7 @@ impl Universe {
             has_padding: false,
         };
         for &member in members {
-            let slot = self.plain_slot(member, levels)?;
+            let slot = self.plain_slot(member)?;
             if slot.pointers > 0 || members.len() > MOST_INLINE_MEMBERS {
                 return Some(POINTER);
             }
@@ -187,7 +172,17 @@ impl Universe {
         Some(union)
     }
 
-    fn plain_slot(&self, ty: Term, levels: u32) -> Option<Slot> {
+    /// A container that Julia made while it was defining a type which mentions itself holds that type by reference, even
+    /// if all later ones hold it inline. So there is no answer for such a type, which also ends all recursion here.
+    fn slot_in_container(&self, ty: Term) -> Option<Slot> {
+        let is_uncertain = |&member: &Term| {
+            self.is_concrete(member)
+                && self.name_of(member).is_some_and(|name| self.definition(name).recursive && self.may_inline(name))
+        };
+        if self.members(&ty).iter().any(is_uncertain) { None } else { self.slot(ty) }
+    }
+
+    fn plain_slot(&self, ty: Term) -> Option<Slot> {
         let ty = if self.as_singleton_type(ty) == Some(Term::BOTTOM) { Term::TYPEOF_BOTTOM } else { ty };
         if !self.is_closed(ty) {
             return None;
@@ -196,7 +191,7 @@ impl Universe {
         if !self.is_concrete(ty) || !self.may_inline(name) {
             return Some(POINTER);
         }
-        let layout = self.layout_within(ty, levels)?;
+        let layout = self.layout(ty)?;
         // A null reference marks an unassigned inline value, so no reference inside one may be null.
         let may_be_incomplete = self.initialized_fields(ty) < layout.fields.len();
         if layout.pointers > 0 && (may_be_incomplete || layout.descriptor_size() > 1) {
@@ -208,13 +203,13 @@ impl Universe {
         Some(Slot { storage: Storage::Inline, size, unpadded_size, alignment, pointers, pointer_range, has_padding })
     }
 
-    fn struct_layout(&self, ty: Term, name: TypeName, levels: u32) -> Option<Layout> {
+    fn struct_layout(&self, ty: Term, name: TypeName) -> Option<Layout> {
         let types = self.field_types(ty)?;
         let mut layout = Layout { alignment: self.vector_alignment(ty).unwrap_or(1), ..Layout::default() };
         let mut needs_lock = false;
         for (index, &field) in types.iter().enumerate() {
             let atomic = self.definition(name).fields.get(index).is_some_and(|field| field.atomic);
-            let mut slot = self.slot_within(field, levels)?;
+            let mut slot = self.slot_in_container(field)?;
             match slot.storage {
                 Storage::InlineUnion if atomic => slot = POINTER,
                 Storage::InlineUnion => slot.size += 1,
@@ -251,7 +246,7 @@ impl Universe {
         if self.as_symbol(parameters[0]) != Some("not_atomic") || !self.is_type(parameters[1]) {
             return None;
         }
-        let Slot { storage, size, alignment, pointers, pointer_range, .. } = self.slot(parameters[1])?;
+        let Slot { storage, size, alignment, pointers, pointer_range, .. } = self.slot_in_container(parameters[1])?;
         let (size, element) = (size.next_multiple_of(alignment), Some(storage));
         Some(Layout { size, alignment, fields: Vec::new(), pointers, pointer_range, has_padding: true, element })
     }

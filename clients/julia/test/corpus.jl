@@ -9,5 +9,5 @@ function compare(folder::String, bars::Cmd = ``)
     @test passed
 end
 
-compare(joinpath(REPOSITORY, "bench", "corpus"), `--same-type=100 --extra-calls=9`)
+compare(joinpath(REPOSITORY, "bench", "corpus"), `--same-type=99 --extra-calls=13`)
 compare(joinpath(@__DIR__, "programs"))

@@ -176,7 +176,6 @@ impl Frame<'_, '_> {
             ("invoke_modify", [_, arguments @ ..]) if !arguments.is_empty() => {
                 self.run.call(&Call { arguments, subjects: &[], flags: Flags::empty(), used: true }).outcome
             }
-            ("coerce", &[ty, _]) => Outcome::new(lattice.of_type(lattice.denoted_type(ty).0), Effects::UNKNOWN),
             ("new_opaque_closure", operands) => self.run.new_opaque_closure(operands),
             _ => Outcome::UNKNOWN,
         }

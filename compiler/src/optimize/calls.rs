@@ -144,10 +144,11 @@ impl<'a> Lowering<'_, 'a> {
         let first = self.emit_control(Op::Goto, [Operand::Block(join)]);
         self.start_block(otherwise);
         let head = Operand::Constant(self.universe.symbol("coerce"));
-        let coerced = self.emit(Op::Opaque, Outcome::new(fact, Effects::UNKNOWN), [head, ty, result]);
+        let coerced = Operand::Result(self.emit(Op::Opaque, Outcome::UNKNOWN, [head, ty, result]));
+        let coerced = self.builtin(Builtin::TypeAssert, Outcome::new(fact, Effects::THROWS), [coerced, ty]).operand;
         let second = self.emit_control(Op::Goto, [Operand::Block(join)]);
         self.start_block(join);
-        let edges = [Operand::Block(first), usual, Operand::Block(second), Operand::Result(coerced)];
+        let edges = [Operand::Block(first), usual, Operand::Block(second), coerced];
         Operand::Result(self.emit(Op::Phi, Outcome::total(fact), edges))
     }
 

@@ -165,7 +165,7 @@ end
 function opaque(arguments::Vector{Any})
     head = unquote(popfirst!(arguments))::Symbol
     if head === :coerce
-        return new_expression(:call, pushfirst!(arguments, coerce))
+        return coercion(arguments)
     elseif head === :foreigncall
         arguments[5] = QuoteNode(unquote(arguments[5]))
     elseif head in (:loopinfo, :new_opaque_closure)

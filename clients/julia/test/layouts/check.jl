@@ -1,5 +1,6 @@
 # Has the server fold all that a program can ask about the layout of a type, for each concrete type of the system image
 # and the standard library and for generated ones, and compares with Julia. It prints a line for each that differs.
+# Most of the library's types are tuples. The argument N takes only every Nth of those, which is much quicker.
 
 push!(LOAD_PATH, "@stdlib")
 using Inferry, Random
@@ -34,7 +35,9 @@ function library_types()
     for name in names
         append!(types, filter(has_plain_layout, Any[name.wrapper, name.cache...]))
     end
-    return filter!(Inferry.in_image, types)
+    filter!(Inferry.in_image, types)
+    is_tuple = Bool[types[index].name === Tuple.name for index in eachindex(types)]
+    return vcat(types[.!is_tuple], types[is_tuple][1:parse(Int, get(ARGS, 1, "1")):end])
 end
 
 module Generated end
