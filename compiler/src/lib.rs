@@ -182,7 +182,7 @@ impl Compiler {
     /// Roughly how many bytes this compiler's terms and caches hold. They are freed by dropping it.
     pub fn footprint(&self) -> usize {
         let records = self.universe.term_count() + self.lattice.count() + self.dispatcher.count();
-        records * 256 + self.methods.count() * 4096 + self.cache.footprint()
+        records * inferry_ir::INTERNED_BYTES + self.methods.count() * 4096 + self.cache.footprint()
     }
 
     /// The world that is `parent` plus the module with this digest and these definitions.

@@ -78,6 +78,10 @@ impl Trail {
         Statistics { time: Default::default(), ..std::mem::take(&mut self.statistics.lock()) }
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.ended.load(Ordering::Relaxed)
+    }
+
     /// `depth` counts the instances around this one. Returns whether to call for a scout.
     pub(crate) fn enter(&self, depth: usize, key: KeyId, statics: &Arc<[StaticParameter]>) -> bool {
         let mut state = self.state.lock();
@@ -112,13 +116,13 @@ impl Compiler {
     pub fn scout(&self, job: &Job, trail: &Trail, is_spare: impl Fn() -> bool) {
         let job = Job { cancelled: &trail.ended, scouting: Scouting::Scout, ..*job };
         let reserved = self.limits.bytes / 4 * 3;
-        while !trail.ended.load(Ordering::Relaxed) && is_spare() {
+        while !trail.has_ended() && is_spare() {
             let Some(errand) = trail.next_errand() else {
                 std::thread::sleep(PAUSE);
                 continue;
             };
             let mut statistics = trail.statistics.lock();
-            if trail.ended.load(Ordering::Relaxed) || statistics.bytes + reserved > self.limits.bytes {
+            if trail.has_ended() || statistics.bytes + reserved > self.limits.bytes {
                 return;
             }
             statistics.bytes += reserved;

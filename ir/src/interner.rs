@@ -9,6 +9,9 @@ use hashbrown::HashTable;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 
+/// Roughly what an entry takes, with its share of the tables and what is remembered about it.
+pub const INTERNED_BYTES: usize = 256;
+
 const SHARDS: usize = 32;
 const RECENT: usize = 4096;
 
@@ -53,6 +56,7 @@ impl<K: Hash + Eq, V> Interner<K, V> {
             return index;
         }
         let value = describe(&key);
+        crate::supervision::charge(INTERNED_BYTES);
         let index = u32::try_from(self.entries.push((key, value))).expect("an interner is replaced before it is full");
         shard.insert_unique(spread(short), (short, index), |&(hash, _)| spread(hash));
         index

@@ -13,6 +13,7 @@ mod intrinsic;
 mod layout;
 mod link;
 mod pattern;
+mod supervision;
 mod term;
 mod text;
 mod types;
@@ -22,20 +23,23 @@ pub use builtin::Builtin;
 pub use code::*;
 pub use definitions::*;
 pub use digest::{Digest, Digester};
-pub use interner::Interner;
+pub use interner::{INTERNED_BYTES, Interner};
 pub use interpret::*;
 pub use intrinsic::Intrinsic;
 pub use layout::{FieldLayout, Layout, Representation, Storage};
 pub use link::*;
 pub use pattern::*;
+pub use supervision::{Interruption, supervise};
 pub use term::*;
 pub use text::*;
 pub use types::*;
 pub use verify::{VerifyError, verify, verify_flow};
 
 /// Runs `work` with enough native stack for one more level of recursion, growing the stack when it is low.
+/// Work that is [supervised](supervise) may be stopped here.
 #[inline]
 pub fn recurse<R>(work: impl FnOnce() -> R) -> R {
+    supervision::poll();
     stacker::maybe_grow(192 << 10, 4 << 20, work)
 }
 

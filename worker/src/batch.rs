@@ -5,7 +5,6 @@
 
 use std::{
     mem,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -22,7 +21,7 @@ use tokio::task::JoinSet;
 
 use crate::{
     Call, Error, Tenant,
-    error::Result,
+    error::{Result, catch},
     pool::wait,
     session::{self, Item, Session},
 };
@@ -89,7 +88,10 @@ impl Batch {
         if index.is_multiple_of(FETCHED_TOGETHER) {
             let next = waiting.as_slice().iter().take(FETCHED_TOGETHER).flatten();
             // A fault here is met again with its own signature.
-            _ = catch_unwind(AssertUnwindSafe(|| self.session.fetch_ahead(next.map(|(_, target)| target.signature))));
+            _ = catch(|| {
+                self.session.fetch_ahead(next.map(|(_, target)| target.signature));
+                Ok(())
+            });
         }
         Some((index as u32, waiting.next()?))
     }
@@ -111,8 +113,7 @@ impl Batch {
         while started.elapsed() < TURN && !cancelled.load(Ordering::Relaxed) {
             let Some((index, item)) = self.take() else { break };
             let budget = OutputBudget::new(self.session.engine.settings.reply_bytes, cancelled);
-            let result = catch_unwind(AssertUnwindSafe(|| self.compile(item, &budget)));
-            let result = result.unwrap_or_else(|_| Err(Error::panicked()));
+            let result = catch(|| self.compile(item, &budget));
             let outcome = result.map_or_else(|error| Outcome::Error(error.into()), Outcome::Response);
             self.done.lock().push(v1::CompileBatchResponse { index, outcome: Some(outcome) });
         }

@@ -1,8 +1,11 @@
 //! The one error type of the service, and its gRPC and HTTP statuses.
 
-use std::time::Duration;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
 
-use inferry_ir::{Digest, OutputError};
+use inferry_ir::{Digest, Interruption, OutputError};
 use inferry_proto::v1;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -134,6 +137,15 @@ impl Error {
     pub fn panicked() -> Self {
         Reason::Internal.because("a fault in Inferry; its log has more")
     }
+}
+
+/// Turns a panic or an interruption of `work` into an error.
+pub(crate) fn catch<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| match Interruption::of(&*payload) {
+        Some(cause @ Interruption::Cancelled) => Reason::Cancelled.because(cause),
+        Some(cause @ Interruption::TooMuchMemory { .. }) => Reason::LimitExceeded.because(cause),
+        None => Error::panicked(),
+    })?
 }
 
 impl From<tokio::task::JoinError> for Error {

@@ -111,7 +111,7 @@ impl Pool {
     /// Dropping the future sets the flag that `work` is given. A panic in `work` becomes an error.
     pub(crate) async fn run<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&AtomicBool) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&Arc<AtomicBool>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (_waiter, caller) = watch::channel(());
         let running = Running { permits: Some(self.acquire().await), pool: self.clone(), caller };

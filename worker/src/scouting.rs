@@ -35,7 +35,9 @@ impl Session {
             tokio::task::spawn_blocking(move || {
                 let never = AtomicBool::new(false);
                 let job = Job::new(&world, &context, &*answers, &never);
-                engine.compiler.scout(&job, &trail, || engine.ledger.metrics.load.has_spare_cores());
+                let scout = || engine.compiler.scout(&job, &trail, || engine.ledger.metrics.load.has_spare_cores());
+                let watched = trail.clone();
+                inferry_ir::supervise(move || watched.has_ended(), engine.settings.limits.bytes / 4, scout);
             });
         };
         let job = Job { scouting: Scouting::Lead(trail, &call_scout), ..*job };

@@ -9,15 +9,24 @@ use std::{
     time::Instant,
 };
 
-use inferry_ir::{Digest, Digester, OutputBudget};
+use inferry_ir::{Digest, Digester, OutputBudget, supervise};
 use inferry_proto::v1::{self, CacheOutcome};
 use inferry_store::SharedStore;
 use parking_lot::Mutex;
 use prost::Message;
 
 use crate::{
-    Call, Shared, audit::Audit, engine::Engine, error::Result, flights::Flights, ledger::Ledger, metrics::Source,
-    modules, pool::Pool, purge::Lease, refs, session, sil, worlds,
+    Call, Shared,
+    audit::Audit,
+    engine::Engine,
+    error::{Result, catch},
+    flights::Flights,
+    ledger::Ledger,
+    metrics::Source,
+    modules,
+    pool::Pool,
+    purge::Lease,
+    refs, session, sil, worlds,
 };
 
 const LISTED_WORLDS: u32 = 100;
@@ -236,7 +245,9 @@ impl Tenant {
         let Self { shared, state, .. } = self.clone();
         let pool = if self.is_guest { &self.state.guests_pool } else { &self.state.pool };
         pool.run(move |cancelled| {
-            let result = work(&state.engine(), &OutputBudget::new(shared.settings.reply_bytes, cancelled));
+            let (settings, flag) = (&shared.settings, cancelled.clone());
+            let work = || work(&state.engine(), &OutputBudget::new(settings.reply_bytes, cancelled));
+            let result = catch(|| supervise(move || flag.load(Ordering::Relaxed), settings.limits.bytes, work));
             shared.keep_within_memory();
             result
         })

@@ -55,6 +55,12 @@ fn slow_program() -> String {
     )
 }
 
+/// One operation on types, which would make 2^40 of them.
+fn endless_layout() -> String {
+    let level = |at| format!("struct T{}{{S}}; a::T{at}{{Ptr{{S}}}}; b::T{at}{{Val{{S}}}} end\n", at + 1);
+    format!("struct T0{{S}} end\n{}f() = sizeof(T40{{Int8}})", (0..40).map(level).collect::<String>())
+}
+
 #[test]
 fn each_limit_refuses() {
     let doubling = (0..40).map(|at| format!("@transparent f{at}(%x) = ctpop_int(f{0}(f{0}(%x)))\n", at + 1));
@@ -65,7 +71,7 @@ fn each_limit_refuses() {
     let mut hollow = vec![0x12, 0x85, 0x80, 0x80, 0x04, 0x12, 0x80, 0x80, 0x80, 0x04];
     hollow.extend([0x2a, 0].repeat(4 << 20));
     type Case<'a> = (&'a str, &'a dyn Fn(&Server) -> RequestBuilder, u16, &'a str, &'a str);
-    let cases: [Case; 13] = [
+    let cases: [Case; 15] = [
         (
             "--max-body 1",
             &|it| text(it, "").body(bomb.clone()).header("content-encoding", "gzip"),
@@ -95,6 +101,8 @@ fn each_limit_refuses() {
             "128 MiB",
         ),
         ("--max-request-memory 64", &|it| text(it, &"f(%x) = 1\n".repeat(200_000)), 422, "LIMIT_EXCEEDED", "64 MiB"),
+        ("--max-request-memory 32", &|it| text(it, &endless_layout()), 422, "LIMIT_EXCEEDED", "32 MiB"),
+        ("", &|it| text(it, &endless_layout()).header("request-timeout", "0.05"), 504, "DEADLINE_EXCEEDED", "0.050 s"),
         ("--max-seconds 1", &|it| text(it, &slow_program()), 504, "DEADLINE_EXCEEDED", "1.000 s"),
         ("", &|it| text(it, &slow_program()).header("request-timeout", "0.25"), 504, "DEADLINE_EXCEEDED", "0.250 s"),
     ];

@@ -5,7 +5,7 @@ use std::{ops::Index, sync::OnceLock};
 use once_cell::race::OnceBox;
 
 use super::{Node, Summary, Term};
-use crate::{Digest, Digester, Interner, Layout, TypeDefinition, TypeHead, TypeName};
+use crate::{Digest, Digester, Interner, Layout, TypeDefinition, TypeHead, TypeName, supervision};
 
 /// Shared between threads and only ever added to. Its memory is reclaimed by replacing it with a new one.
 pub struct Universe {
@@ -82,10 +82,10 @@ impl Universe {
     /// Interns `node` as it is. The caller owes the invariants stated on [`Node`]; the constructors such as
     /// [`Universe::union`] and [`Universe::tuple_type`] establish them.
     pub fn intern(&self, node: Node) -> Term {
-        Term(self.terms.intern(node, |node| Memo {
-            summary: Summary::of(self, node),
-            digest: OnceBox::new(),
-            of_type: OnceBox::new(),
+        supervision::poll();
+        Term(self.terms.intern(node, |node| {
+            node.for_each_child(|_| supervision::charge(size_of::<Term>()));
+            Memo { summary: Summary::of(self, node), digest: OnceBox::new(), of_type: OnceBox::new() }
         }))
     }
 
