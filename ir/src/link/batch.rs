@@ -90,8 +90,10 @@ impl<'u> TypeBatch<'u> {
             ("fields", counts(given) == counts(own) && given.fields.iter().zip(&own.fields).all(is_same)),
         ];
         checks.into_iter().find(|&(_, is_same)| !is_same).map_or(Ok(()), |(part, _)| {
-            let cause =
-                format!("this built-in type of `Core` differs from the server's in its {part}; it supports Julia 1.12");
+            let cause = format!(
+                "this built-in type of `Core` differs from the server's in its {part}; \
+                 use Julia 1.12 and the server's release of Inferry.jl"
+            );
             Err(TypeError { index, cause: Malformed(cause) })
         })
     }
