@@ -20,7 +20,7 @@ from random import Random
 from modules import ROOT, Module, module
 from parts.harness import Json, Server, server
 
-DEADLINE, THREADS, MEMORY, REQUEST_MEMORY = 2, 2, 256, 256
+DEADLINE, THREADS, MEMORY, REQUEST_MEMORY = 3, 2, 256, 256
 # What docs/operations.md allows: what is kept, the bodies and replies in flight, and each thread's request.
 CAP = 1.25 * MEMORY + MEMORY / 4 + 1.25 * THREADS * REQUEST_MEMORY
 OPTIONS = [

@@ -252,6 +252,7 @@ function statement(scope::Scope)
         3 => @when is_compound Expr(:if, operand(:bool), statements(inner), statements(nested(scope), 2))
         3 => @when is_compound loop(nested(scope; in_loop = true))
         8 => @when is_compound exception_region(scope)
+        4 => @when is_compound progress_through_regions(scope)
         3 => @when is_compound && scope.has_closures closure!(scope)
     end
 end
@@ -283,6 +284,27 @@ function exception_region(scope::Scope)
         2 => Expr(:try, body, caught, handler, cleanup())
         1 => Expr(:try, body, caught, handler, false, statements(nested(scope), 2))
     end
+end
+
+"Code that records how far it got in a variable or a new object, and reads that after an exception has left a region."
+function progress_through_regions(scope::Scope)
+    name, kind, inner = fresh(scope, :progress), pick(scope, (:int, :any)), nested(scope; depth = 0)
+    first = expression(inner, kind)
+    initial, place = @choose scope begin
+        2 => (first, name)
+        1 => (:(Ref{$(kind === :int ? Int : Any)}($first)), :($name[]))
+        1 => @when kind === :int (:(Cell($first, nothing)), :($name.value))
+    end
+    step() = :($place = $(expression(inner, kind)))
+    body = block(step(), Expr(:&&, expression(operand_scope(scope), :bool), raise(inner)), statement(inner))
+    for _ in 1:rand(scope.rng, 0:2)
+        body = @choose scope begin
+            2 => block(Expr(:try, body, false, false, block()))
+            2 => block(Expr(:try, body, false, block(statement(inner), :(rethrow()))))
+            1 => block(step(), Expr(:try, body, false, false, block(step())))
+        end
+    end
+    return block(:(local $name = $initial), Expr(:try, body, false, block(:(note($place)))), :(note($place)))
 end
 
 "A closure sees only some of the variables, since one that it shares and that is assigned again loses its type."
