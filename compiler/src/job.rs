@@ -57,6 +57,11 @@ pub trait Answers: Sync {
     /// Whether these are the answers that all such jobs of the compiler have. Only then may a later job trust this
     /// one's finding that an instance holds.
     fn are_shared(&self) -> bool;
+
+    /// Whether an answer that was read must not affect other jobs, not even which questions they are asked.
+    fn are_private(&self) -> bool {
+        false
+    }
 }
 
 /// No answers at all.

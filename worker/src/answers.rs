@@ -75,6 +75,10 @@ impl Answers for RequestAnswers {
     fn are_shared(&self) -> bool {
         self.offered.is_empty() && !self.own_bodies_only && !self.is_isolated
     }
+
+    fn are_private(&self) -> bool {
+        self.supplier.is_guest && self.diverges()
+    }
 }
 
 pub(crate) fn digest(answers: &[v1::Answer]) -> Digest {

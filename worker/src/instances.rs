@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, atomic::AtomicBool};
 
-use inferry_compiler::{self as compiler, Compiled, Goal, Job, Memory, MethodInstance, Statistics};
+use inferry_compiler::{self as compiler, Answers, Compiled, Goal, Job, Memory, MethodInstance, Statistics};
 use inferry_ir::{Digest, Digester, Node, OutputBudget};
 use inferry_proto::v1;
 use inferry_store::{InstanceKey, InstanceRow, ReadsRow, Validity};
@@ -156,12 +156,12 @@ impl Session {
 
     fn save_later(&self, placed: &Placed, compiled: Compiled) {
         let (engine, instance, validity) = (self.engine.clone(), placed.instance.clone(), self.validity(placed));
-        let holds_for_all = !self.answers.diverges();
+        let (holds_for_all, is_private) = (!self.answers.diverges(), self.answers.are_private());
         self.engine.defer(move |findings| {
             let (universe, id, key, world) = (engine.universe(), instance.id, instance.key, validity.world);
-            // Without its reads it serves this world only.
             let Some(code) = instance.pack(universe) else { return };
-            let reads = code::pack_reads(universe, &engine.compiler.reads(&compiled));
+            // Without its reads it serves this world only. Checking private ones would put their questions to others.
+            let reads = code::pack_reads(universe, &engine.compiler.reads(&compiled)).ok().filter(|_| !is_private);
             let (specialization, compiler) = (universe.digest(instance.instance), PRODUCER.clone());
             findings.instances.push(InstanceRow { id, key, specialization, first_world: world, compiler, code });
             findings.reads.extend(reads.map(|reads| ReadsRow { instance: id, world, reads }));

@@ -22,6 +22,7 @@ use crate::{
 on_both_databases!(
     a_hint_keeps_its_meaning_until_it_is_purged,
     nothing_that_a_guest_supplies_is_served_to_another_token,
+    a_question_that_a_guest_s_answer_raised_is_put_to_no_other_token,
     what_a_token_supplied_is_listed_and_purged,
     a_world_that_another_server_purged_is_stored_again,
 );
@@ -121,6 +122,23 @@ fn nothing_that_a_guest_supplies_is_served_to_another_token(database: &Database)
         server = Server::start(database);
     }
     assert_eq!(database.count("memos"), 1);
+}
+
+fn a_question_that_a_guest_s_answer_raised_is_put_to_no_other_token(database: &Database) {
+    let [guest, writer] = ["guest", "write"].map(|scope| token(&database.url, "default", scope));
+    let mut server = Server::start(database);
+    let world = User(&server, &guest).world(PROGRAM, "");
+    let (mut asked, mut answers) = (Vec::new(), Vec::new());
+    while let Some(need) = User(&server, &guest).compile(&world, "twice(Int8)", &answers).needs.pop() {
+        answers.push(answer(&need, 0));
+        asked.push(need);
+    }
+    assert_eq!(asked.len(), 2);
+    for _ in 0..2 {
+        assert_eq!(User(&server, &writer).compile(&world, "twice(Int8)", &[]).needs, asked[..1]);
+        server.stop();
+        server = Server::start(database);
+    }
 }
 
 fn what_a_token_supplied_is_listed_and_purged(database: &Database) {

@@ -103,6 +103,8 @@ pub(crate) struct Instance {
     pub reads: Box<[Reading]>,
     /// Whether it or any instance below it read an answer of the client.
     pub reads_answers: bool,
+    /// Whether one of those may be private. Replaying it would put the questions that followed to another client.
+    pub is_private: bool,
     /// Every instance whose outcome was used, in any round of iteration, in order of first use.
     pub callees: Box<[Use]>,
     /// The part of `guards` that its own calls gave.

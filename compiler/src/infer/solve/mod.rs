@@ -266,6 +266,7 @@ impl<'a> Run<'a> {
             code: OnceLock::new(),
             reads: active.reads[..].into(),
             reads_answers,
+            is_private: reads_answers && self.job.answers.are_private(),
             callees: active.callees[..].into(),
             growth: active.own_guards.growth[..].into(),
             guards: Guards::combine(active.own_guards, active.inherited_guards),

@@ -79,7 +79,7 @@ impl Run<'_> {
             return None;
         }
         let (id, reread) = cache.versions(key).find_map(|id| {
-            let old = cache.get(id);
+            let old = Some(cache.get(id)).filter(|old| !old.is_private)?;
             old.guards.as_ref().is_none_or(|guards| self.stack.permits(guards, entry)).then_some(())?;
             Some((id, self.reread(old)?))
         })?;
