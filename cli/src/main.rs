@@ -96,6 +96,8 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<(), Failure> {
     let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into()).with_env_var("INFERRY_LOG");
     let logs = tracing_subscriber::fmt().with_env_filter(filter.from_env_lossy()).with_writer(io::stderr);
+    // Reporting that the log cannot be written, as on a full disk, would panic in the request that logs.
+    let logs = logs.log_internal_errors(false);
     if std::env::var_os("INFERRY_LOG_FORMAT").is_some_and(|format| format == "json") {
         logs.json().flatten_event(true).init();
     } else {
