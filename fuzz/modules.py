@@ -1,7 +1,9 @@
 """Writes small modules whose compiled code, types or messages are far larger than they are, and damages others."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from random import Random
 
@@ -116,16 +118,17 @@ def definitions(random: Random) -> Module:
 
 
 def hard_subtyping(random: Random) -> Module:
-    """A tuple of unions, and a union that covers it only case by case."""
-    count = min(size(random), 40)
+    """The pigeonhole principle: a tuple of unions, and a union that covers it only case by case."""
+    holes = min(size(random), 9)
 
-    def member(fixed: int) -> str:
-        return "Tuple{" + ", ".join(["Int8"] * (count - 1 - fixed) + ["Int16"] + ["E"] * fixed) + "}"
+    def member(fixed: Iterable[int], name: str) -> str:
+        elements = dict.fromkeys(range((holes + 1) * holes), "E") | dict.fromkeys(fixed, name)
+        return f"Tuple{{{', '.join(elements.values())}}}"
 
-    cover = ", ".join([*map(member, range(count)), "Tuple{" + ", ".join(["Int8"] * count) + "}"])
-    types = (
-        f"const E = Union{{Int8, Int16}}\nconst A = Tuple{{{', '.join(['E'] * count)}}}\nconst B = Union{{{cover}}}\n"
-    )
+    starts = range(0, (holes + 1) * holes, holes)
+    cover = [member(range(start, start + holes), "Int8") for start in starts]
+    cover += [member([a + hole, b + hole], "Int16") for a, b in combinations(starts, 2) for hole in range(holes)]
+    types = f"const E = Union{{Int8, Int16}}\nconst A = {member([], 'E')}\nconst B = Union{{{', '.join(cover)}}}\n"
     uses = "unknown(g(typeassert(unknown, A)))\n" * random.choice([1, 50])
     return Module(
         f"global unknown::Any\n{types}g(::B) = 1\ng(%x) = 2\nfunction f(%x::Int64)\n{uses}return A <: B\nend\n"

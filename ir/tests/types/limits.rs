@@ -48,24 +48,30 @@ fn the_cases_of_a_tuple_of_unions_are_not_enumerated() {
     assert!(u.may_intersect(arguments(pointer(Term::BOOL)), signature));
 }
 
-/// The tuples of `length` choices between two types, and a union that covers them all: each member fixes the last
-/// position that has the second type.
-fn hard_question(u: &Universe, length: usize) -> (Term, Term) {
+/// The pigeonhole principle, as a union that covers all tuples of choices. Each element says whether a pigeon is in a
+/// hole, and each member that one pigeon is in none, or that two share one.
+fn hard_question(u: &Universe, holes: usize) -> (Term, Term) {
     let either = u.union(&[Term::INT8, Term::INT16]);
-    let member = |fixed: usize| {
-        let element = |at: usize| [either, Term::INT16, Term::INT8][(at.cmp(&fixed) as i8 + 1) as usize];
-        u.tuple_type(&(0..length).map(element).rev().collect::<Vec<_>>())
+    let tuple = |fixed: &dyn Fn(usize, usize) -> bool, ty: Term| {
+        let element = |at: usize| if fixed(at / holes, at % holes) { ty } else { either };
+        u.tuple_type(&(0..(holes + 1) * holes).map(element).collect::<Vec<_>>())
     };
-    let members: Vec<_> = (0..length).map(member).chain([u.tuple_type(&vec![Term::INT8; length])]).collect();
-    (u.tuple_type(&vec![either; length]), u.union_of_distinct(&members))
+    let mut members = Vec::new();
+    for first in 0..=holes {
+        members.push(tuple(&|pigeon, _| pigeon == first, Term::INT8));
+        for (second, shared) in (0..first).flat_map(|second| (0..holes).map(move |hole| (second, hole))) {
+            members.push(tuple(&|pigeon, hole| hole == shared && [first, second].contains(&pigeon), Term::INT16));
+        }
+    }
+    (tuple(&|_, _| false, either), u.union_of_distinct(&members))
 }
 
 #[test]
 fn a_question_that_takes_too_long_has_no_answer() {
     let u = Universe::default();
-    let (tuples, cover) = hard_question(&u, 6);
+    let (tuples, cover) = hard_question(&u, 2);
     assert_eq!(u.decide_subtype(tuples, cover), Some(true));
-    let (tuples, cover) = hard_question(&u, 40);
+    let (tuples, cover) = hard_question(&u, 9);
     assert_eq!(u.decide_subtype(tuples, cover), None);
     assert_eq!(Builtin::Subtype.evaluate(&u, &[tuples, cover]), Evaluation::Unknown);
     let (left, right) = (u.data(TypeName::PTR, &[tuples]), u.data(TypeName::PTR, &[cover]));

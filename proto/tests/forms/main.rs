@@ -122,7 +122,7 @@ fn ops_have_the_numbers_and_names_of_the_schema() {
 
 #[test]
 fn a_built_in_type_must_be_defined_as_the_server_has_it() {
-    let world = World::default();
+    let world = World::root();
     let module = encode(&world, &Definitions { types: vec![TypeName::PAIR], ..Definitions::default() });
     assert!(decode(&world, &module, Trust::New).is_ok());
     let changes: [(_, fn(&mut v1::TypeDefinition)); _] = [
@@ -142,7 +142,7 @@ fn a_built_in_type_must_be_defined_as_the_server_has_it() {
 
 #[test]
 fn invalid_bodies_and_constants_are_dropped_only_on_request() {
-    let world = World::default();
+    let world = World::root();
     let mut module = encode(&world, &world.parse("const K = 0x07\ngood(%x) = %x\nbad(%x) = %x").unwrap());
     module.methods[1].body.as_mut().unwrap().operands[0] = 9 * 8 + 1;
     module.terms.iter_mut().find(|term| term.data == [7]).unwrap().data.push(1);
