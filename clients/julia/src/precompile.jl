@@ -19,6 +19,7 @@ for signature in (
     Tuple{typeof(Core.kwcall),@NamedTuple{world::UInt},typeof(sync)}, Tuple{typeof(run_check),Query,Vector{Any},Bool},
     Tuple{typeof(run_query),Query,String,Bool}, Tuple{typeof(run_explain),Query,Int,Nothing},
     Tuple{typeof(disconnect_idle!),Endpoint}, Tuple{typeof(append_reply!),Ptr{UInt8},Csize_t,Csize_t,Connection},
+    Tuple{typeof(put_number!),Bytes,Int,UInt32},
 )
     precompile(signature)
 end

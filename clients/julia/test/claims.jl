@@ -27,7 +27,9 @@ end
 @testset "each value has its type, and nothing flagged nothrow throws" begin
     monitor = Instrumented.Monitor()
     for call in ENTRIES
-        @test same_outcome(monitor, call...)
+        @testset let call = call
+            @test same_outcome(monitor, call...)
+        end
     end
     @test monitor.violations == []
     @test length(monitor.instances) > 2 * length(ENTRIES)

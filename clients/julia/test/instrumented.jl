@@ -158,7 +158,9 @@ function evaluate(frame::Frame, at::Int, statement)
     head === :the_exception && return monitor.exceptions[end]
     head === :isdefined && return isdefinedglobal(args[1].mod, args[1].name)
     values = Any[operand(frame, argument) for argument in args]
-    if head === :foreigncall || head === :call && values[1] === Core.Intrinsics.llvmcall
+    callee = head === :call ? values[1] : nothing
+    is_syntax = callee === Core.Intrinsics.llvmcall || callee === Core.Intrinsics.cglobal && args[2] isa Expr
+    if head === :foreigncall || is_syntax
         return invokelatest(compiled(statement), values...)
     end
     head === :call && return dispatch(monitor, values)

@@ -292,8 +292,12 @@ stay out of digests, or no two processes would share a world.
 """
 function differs_between_processes(encoder::Encoder, @nospecialize(value))
     value isa Union{Ptr,Core.LLVMPtr} && return true
+    return value isa UInt && value > typemax(UInt16) && is_type_hash(encoder, value)
+end
+
+function is_type_hash(encoder::Encoder, value::UInt)
     holder = encoder.holder
-    value isa UInt && value > typemax(UInt16) && holder !== nothing || return false
+    holder === nothing && return false
     holder isa GlobalRef && return value in type_hashes(encoder, holder.mod)
     method = holder isa Method ? holder : holder.def::Method
     for element in elements(holder isa Method ? method.sig : holder.specTypes)

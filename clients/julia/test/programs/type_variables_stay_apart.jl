@@ -4,8 +4,10 @@ const T = TypeVar(:T, Real)
 const OPEN = Vector{T}
 const PARTS = (T, OPEN)
 closed() = UnionAll(PARTS[1], PARTS[2])
-tests() =
-    (OPEN isa DataType, T isa TypeVar, Base.has_free_typevars(OPEN), OPEN.parameters[1] === T, Union{T,Nothing} isa Union)
+tests() = (
+    OPEN isa DataType, T isa TypeVar, Base.has_free_typevars(OPEN), OPEN.parameters[1] === T,
+    Union{T,Nothing} isa Union,
+)
 function in_handler(n)
     local previous, variable
     try
