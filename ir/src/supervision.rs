@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-const POLLS_BETWEEN_CHECKS: u32 = 1024;
+const POLLS_BETWEEN_CHECKS: u32 = 32;
 
 /// How long cancelled work has to stop by itself, which lets it account for what it did.
 const GRACE: Duration = Duration::from_millis(100);

@@ -117,6 +117,17 @@ fn each_limit_refuses() {
     }
 }
 
+#[test]
+fn a_tuple_that_is_doubled_by_splats_loses_its_length() {
+    let database = Database::sqlite();
+    let server = Server::start(&database);
+    let calls = format!("{}(%x,){}", "d(".repeat(40), ")".repeat(40));
+    let program = format!("@noinline d(%x) = (%x..., %x...)\nf(%x) = nfields({calls})\ncompile f(Int64)");
+    let request = json!({ "files": [file(&program)], "output": "OUTPUT_TYPES" });
+    assert_eq!(server.call::<v1::CompileResponse>("/v1/compile", &request).instances.len(), 1);
+    assert!(server.peak_mib() < MOST_MIB, "{} MiB", server.peak_mib());
+}
+
 /// Starts a request whose body does not come, and so stays in flight.
 fn stall(server: &Server, token: &str, length: u64) -> TcpStream {
     begin(server, "/v1/worlds", token, length)

@@ -12,6 +12,9 @@ use crate::{
     lattice::{Fact, Facts},
 };
 
+/// Splats can double a tuple at each call. Past this length the further arguments are any number of anything.
+const MOST_ARGUMENTS: usize = 1 << 16;
+
 /// The arguments that one splatted value turns into.
 struct Spread {
     /// The last may stand for any number.
@@ -58,7 +61,7 @@ impl Run<'_> {
             let inferred = inferry_ir::recurse(|| self.call(&call.inner(list)));
             outcome.fact = lattice.join(outcome.fact, inferred.outcome.fact.standalone());
             outcome.effects &= inferred.outcome.effects;
-            if let Some(pieces) = pieces.take() {
+            if let Some(pieces) = pieces.take().filter(|_| lattice.as_repeated(list[list.len() - 1]).is_none()) {
                 plan = Plan::Splat { pieces, call: Box::new(inferred.plan) };
             }
         }
@@ -74,6 +77,9 @@ impl Run<'_> {
                 let type_of = |&fact: &Fact| lattice.as_repeated(fact).unwrap_or_else(|| lattice.type_of(fact));
                 let common = second.iter().map(type_of).fold(element, |a, b| lattice.join_types(a, b));
                 list[first.len() - 1] = Fact::Type(self.universe.vararg(common));
+            }
+            None if first.len() + second.len() > MOST_ARGUMENTS => {
+                list.push(Fact::Type(self.universe.vararg(Term::ANY)))
             }
             None => list.extend(second),
         }
