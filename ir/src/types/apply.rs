@@ -115,6 +115,21 @@ impl Universe {
         }
     }
 
+    /// Whether each value of a type would need parameters that do not go together, such as the names of one
+    /// `NamedTuple` and the element types of another. An intersection can bring those together.
+    pub(super) fn cannot_exist(&self, ty: Term) -> bool {
+        crate::recurse(|| match self[ty] {
+            Node::Where { body, .. } => self.cannot_exist(body),
+            Node::Data { name, ref parameters } => {
+                name == TypeName::NAMED_TUPLE
+                    && parameters.iter().all(|&it| self.is_closed(it))
+                    && matches!(self.check_names(parameters[0], parameters[1]), Err(ApplyError::InvalidNames(_)))
+                    || parameters.iter().any(|&parameter| self.cannot_exist(parameter))
+            }
+            _ => false,
+        })
+    }
+
     /// Whether `value` can be a parameter of a named type.
     pub fn is_valid_parameter(&self, value: Term) -> bool {
         match self[value] {

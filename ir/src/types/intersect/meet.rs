@@ -17,7 +17,8 @@ type Outcomes<'u> = SmallVec<(Unknowns<'u>, Term), 1>;
 /// The intersection of two closed types that are not unions.
 pub(super) fn intersect(universe: &Universe, a: Term, b: Term) -> Term {
     let outcomes = Unknowns { universe, all: Vec::new() }.meet_structure(a, b, 0);
-    universe.union(&outcomes.iter().map(|(unknowns, ty)| unknowns.close(*ty)).collect::<Terms>())
+    let members = outcomes.iter().map(|(unknowns, ty)| unknowns.close(*ty));
+    universe.union(&members.filter(|&ty| !universe.cannot_exist(ty)).collect::<Terms>())
 }
 
 impl<'u> Unknowns<'u> {
