@@ -108,7 +108,7 @@ mod tests {
 
     #[test]
     fn endless_work_stops_when_it_is_cancelled() {
-        let endless = || (0u64..).for_each(|_| recurse(|| ()));
+        let endless = || (0..u64::MAX).for_each(|_| recurse(|| ()));
         assert_eq!(interruption(|| supervise(|| true, u64::MAX, endless)), Some(Interruption::Cancelled));
     }
 
