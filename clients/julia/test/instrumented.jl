@@ -159,7 +159,7 @@ function evaluate(frame::Frame, at::Int, statement)
     head === :isdefined && return isdefinedglobal(args[1].mod, args[1].name)
     values = Any[operand(frame, argument) for argument in args]
     callee = head === :call ? values[1] : nothing
-    is_syntax = callee === Core.Intrinsics.llvmcall || callee === Core.Intrinsics.cglobal && args[2] isa Expr
+    is_syntax = callee === Core.Intrinsics.llvmcall || callee === Core.Intrinsics.cglobal && get(args, 2, 0) isa Expr
     if head === :foreigncall || is_syntax
         return invokelatest(compiled(statement), values...)
     end
